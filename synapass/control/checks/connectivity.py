@@ -8,12 +8,12 @@ from typing import Annotated, get_args
 from msgspec import Meta, Struct
 
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.checks.calls import SAMPLE_PROMPT, Checker
 from synapass.control.checks.results import Check, TestResult, store_passed_sample, store_results
 from synapass.control.checks.target import Target, target_of
 from synapass.control.context import Control
 from synapass.control.discovery import list_models
+from synapass.control.edits import editing
 from synapass.control.manage import providers
 from synapass.control.supplier import describe
 from synapass.core.catalogue import Lane
@@ -60,13 +60,13 @@ async def run_test(control: Control, actor: Actor, id: str, body: TestPlan) -> T
             else:
                 checker = Checker(control, target.snapshot, actor, "test")
                 sampled = await _sample(checker, adapter, target, body, result)
-    async with changing(control, actor) as change:
-        await providers.RESOURCE.entry(change.transaction, actor, id)
-        await store_results(change.transaction, id, results)
+    async with editing(control, actor) as edit:
+        await providers.RESOURCE.entry(edit.transaction, actor, id)
+        await store_results(edit.transaction, id, results)
         if sampled:
-            await store_passed_sample(change.transaction, sampled)
-        change.audit("create", "test_result", after=[one.id for one in results])
-        change.audit("test", "provider", id, after={one.check: one.status for one in results})
+            await store_passed_sample(edit.transaction, sampled)
+        edit.audit("create", "test_result", after=[one.id for one in results])
+        edit.audit("test", "provider", id, after={one.check: one.status for one in results})
     passed = all(result.status != "failed" for result in results)
     return TestRun(id, target.provider.spec.name, passed, results)
 

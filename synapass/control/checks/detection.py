@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.checks.calls import SAMPLE_PROMPT, Called, Checker
 from synapass.control.checks.target import Target, only_embeds, target_of
 from synapass.control.checks.trials import TRIALS
 from synapass.control.context import Control
+from synapass.control.edits import editing
 from synapass.control.findings import read_findings, write_findings
 from synapass.control.manage import providers
 from synapass.control.manage.resource import conflict
@@ -113,8 +113,8 @@ async def _record(
     """Return whether the findings decide the model's capabilities."""
     provider_id, subject = target.provider.id, subject_of(target.provider.spec)
     shown = {f.capability: f.verdict == "supported" for f in findings if f.verdict != "unknown"}
-    async with changing(control, actor, CATALOGUE) as change:
-        transaction = change.transaction
+    async with editing(control, actor, CATALOGUE) as edit:
+        transaction = edit.transaction
         provider = await providers.RESOURCE.entry(transaction, actor, provider_id)
         if subject_of(provider.spec) != subject:
             raise conflict("the provider was changed during the detection; run it again")
@@ -122,7 +122,7 @@ async def _record(
         before = known.detected.get(lane.model, {})
         known = structs.replace(known, detected=known.detected | {lane.model: before | shown})
         await write_findings(transaction, known)
-        change.audit(
+        edit.audit(
             "detect_capabilities",
             "provider",
             provider_id,

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, structs
 
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.conduit.evidence import Evidence, gather_evidence
 from synapass.control.conduit.revisions import check_fit_for_traffic, numbered, require_session
 from synapass.control.conduit.storage import read_conduit, write_conduit
 from synapass.control.conduit.supply import in_view
 from synapass.control.context import Control
+from synapass.control.edits import editing
 from synapass.control.manage.resource import conflict
 from synapass.control.resources import CATALOGUE
 from synapass.control.simulation.replay import simulate
@@ -60,29 +60,29 @@ async def canary_report(control: Control, actor: Actor) -> CanaryReport:
 async def start_canary(control: Control, actor: Actor, body: NewCanary) -> CanaryReport:
     """Send a share of conversations to a candidate, or change that share."""
     require_session(actor)
-    async with changing(control, actor, CATALOGUE) as change:
-        snapshot = await in_view(control, change.transaction)
-        revision = await numbered(change.transaction, str(body.revision))
-        await check_fit_for_traffic(control, change.transaction, snapshot, revision)
+    async with editing(control, actor, CATALOGUE) as edit:
+        snapshot = await in_view(control, edit.transaction)
+        revision = await numbered(edit.transaction, str(body.revision))
+        await check_fit_for_traffic(control, edit.transaction, snapshot, revision)
         if not revision.is_candidate:
             raise conflict(f"revision {revision.number} has been live; only a candidate is tried")
         before = snapshot.conduit.canary
         since = before.started_at if before and before.revision == revision.number else now_ms()
         after = Canary(revision.number, body.share, since, revision.families)
-        await write_conduit(change.transaction, structs.replace(snapshot.conduit, canary=after))
-        change.audit("canary", "conduit_revision", str(after.revision), before=before, after=after)
+        await write_conduit(edit.transaction, structs.replace(snapshot.conduit, canary=after))
+        edit.audit("canary", "conduit_revision", str(after.revision), before=before, after=after)
     return await canary_report(control, actor)
 
 
 async def stop_canary(control: Control, actor: Actor) -> None:
     """Send every conversation to the live revision again."""
     require_session(actor)
-    async with changing(control, actor, CATALOGUE) as change:
-        conduit = await read_conduit(change.transaction)
+    async with editing(control, actor, CATALOGUE) as edit:
+        conduit = await read_conduit(edit.transaction)
         if (canary := conduit.canary) is None:
             raise _no_canary()
-        await write_conduit(change.transaction, structs.replace(conduit, canary=None))
-        change.audit("canary", "conduit_revision", str(canary.revision), before=canary)
+        await write_conduit(edit.transaction, structs.replace(conduit, canary=None))
+        edit.audit("canary", "conduit_revision", str(canary.revision), before=canary)
 
 
 async def simulate_revision(

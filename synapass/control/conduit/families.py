@@ -6,12 +6,12 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from synapass.classifier import VERSION
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.conduit.gates import check_gate
 from synapass.control.conduit.layout import uncovered_tasks, with_families
 from synapass.control.conduit.storage import read_conduit, write_conduit
 from synapass.control.conduit.supply import in_view, with_order
 from synapass.control.context import Control
+from synapass.control.edits import editing
 from synapass.control.manage.resource import conflict
 from synapass.control.paging import EVERYTHING, Page
 from synapass.control.resources import CATALOGUE, recast
@@ -87,11 +87,11 @@ async def list_families(control: Control, query: Page = EVERYTHING) -> Families:
 
 async def put_families(control: Control, actor: Actor, body: NewFamilies) -> Families:
     """Replace the families. A lane that is new to one must still be qualified and enabled."""
-    async with changing(control, actor, CATALOGUE) as change:
-        before = await read_conduit(change.transaction)
+    async with editing(control, actor, CATALOGUE) as edit:
+        before = await read_conduit(edit.transaction)
         if body.hysteresis not in (None, before.hysteresis):
             raise invalid("hysteresis: set `conduit.hysteresis` in the config file", "hysteresis")
-        after = await with_families(change.transaction, before, body.families, actor.name)
+        after = await with_families(edit.transaction, before, body.families, actor.name)
         for at, (spec, family) in enumerate(zip(body.families, after.families, strict=True)):
             for field in ("release", "upstream_id"):
                 if getattr(spec, field, UNSET) not in (UNSET, live := getattr(family, field)):
@@ -102,7 +102,7 @@ async def put_families(control: Control, actor: Actor, body: NewFamilies) -> Fam
             if family.pin not in before.pins:
                 check_gate(control, family)
             after = with_order(control, after, family, spec.lanes, f"families[{at}].lanes")
-        await write_conduit(change.transaction, after)
+        await write_conduit(edit.transaction, after)
         written = [recast(spec, FamilySpec) for spec in body.families]
-        change.audit("update", "conduit_families", before=before.families, after=written)
+        edit.audit("update", "conduit_families", before=before.families, after=written)
     return await list_families(control)

@@ -5,9 +5,9 @@ from typing import Any
 from msgspec import structs
 
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.conduit.revisions import Note
 from synapass.control.context import Control
+from synapass.control.edits import editing
 from synapass.control.findings import read_findings, write_findings
 from synapass.control.manage import models, providers
 from synapass.control.resources import CATALOGUE
@@ -23,8 +23,8 @@ class CapabilityFinding(Section, frozen=True, kw_only=True):
 
 async def record_finding(control: Control, actor: Actor, id: str, body: CapabilityFinding) -> Any:
     """Record that a lane has or lacks a capability. The model's own entry is left as it is."""
-    async with changing(control, actor, CATALOGUE) as change:
-        transaction = change.transaction
+    async with editing(control, actor, CATALOGUE) as edit:
+        transaction = edit.transaction
         model = (await models.RESOURCE.entry(transaction, actor, id)).spec
         provider = await providers.RESOURCE.entry(transaction, actor, model.provider_id)
         known = await read_findings(transaction, provider)
@@ -34,5 +34,5 @@ async def record_finding(control: Control, actor: Actor, id: str, body: Capabili
             after[body.capability] = body.supported
         known = structs.replace(known, recorded=known.recorded | {model.name: after})
         await write_findings(transaction, known)
-        change.audit("record_finding", "model", id, before=before, after=body)
+        edit.audit("record_finding", "model", id, before=before, after=body)
     return await models.RESOURCE.get(control, actor, id)

@@ -6,7 +6,6 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from synapass.classifier import VERSION
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.conduit.gates import check_gate, check_supply
 from synapass.control.conduit.layout import write_revision
 from synapass.control.conduit.storage import (
@@ -19,6 +18,7 @@ from synapass.control.conduit.storage import (
 )
 from synapass.control.conduit.supply import in_view
 from synapass.control.context import Control
+from synapass.control.edits import editing
 from synapass.control.paging import Page
 from synapass.control.resources import CATALOGUE, recast
 from synapass.core.conduit import Conduit, Pin
@@ -90,16 +90,16 @@ async def author(control: Control, actor: Actor, body: NewRevision) -> RevisionV
     if body.classifier_version not in (None, VERSION):
         message = f"a revision cannot change the classifier, which is `{VERSION}`"
         raise GatewayError(Code.CLASSIFIER_CHANGED, message, param="classifier_version")
-    async with changing(control, actor) as change:
-        conduit = await read_conduit(change.transaction)
+    async with editing(control, actor) as edit:
+        conduit = await read_conduit(edit.transaction)
         pins = _edited(conduit, body.families)
         if pins == conduit.pins:
             message = "this candidate changes no family's release or upstream id"
             raise GatewayError(Code.REVISION_UNCHANGED, message, param="families")
         revision = await write_revision(
-            change.transaction, conduit, "authored", pins, actor.name, body.note
+            edit.transaction, conduit, "authored", pins, actor.name, body.note
         )
-        change.audit("create", "conduit_revision", str(revision.number), after=revision)
+        edit.audit("create", "conduit_revision", str(revision.number), after=revision)
     return _shown(conduit, revision)
 
 
@@ -107,8 +107,8 @@ async def promote(control: Control, actor: Actor, number: str, body: Promotion) 
     """Copy a revision forward and make the copy live. For one that was live, this rolls back."""
     require_session(actor)
     expected = body.expected_active or (await read_conduit(control.database)).revision
-    async with changing(control, actor, CATALOGUE) as change:
-        transaction = change.transaction
+    async with editing(control, actor, CATALOGUE) as edit:
+        transaction = edit.transaction
         snapshot = await in_view(control, transaction)
         before, revision = snapshot.conduit, await numbered(transaction, number)
         if before.revision != expected:
@@ -123,7 +123,7 @@ async def promote(control: Control, actor: Actor, number: str, body: Promotion) 
         after = before.pinned(copy.number, pins)
         await write_conduit(transaction, after)
         action = "promote" if revision.is_candidate else "roll_back"
-        change.audit(action, "conduit_revision", str(copy.number), before=before.pins, after=copy)
+        edit.audit(action, "conduit_revision", str(copy.number), before=before.pins, after=copy)
     return _shown(after, copy)
 
 

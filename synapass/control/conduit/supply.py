@@ -8,11 +8,11 @@ from msgspec import Meta, Struct, structs
 
 from synapass.config.reading import nearest
 from synapass.control.actors import Actor
-from synapass.control.changes import changing
 from synapass.control.checks import sample_passed_at
 from synapass.control.conduit.layout import with_sources
 from synapass.control.conduit.storage import newest_revisions, read_conduit, write_conduit
 from synapass.control.context import Control
+from synapass.control.edits import editing
 from synapass.control.manage.resource import conflict
 from synapass.control.paging import EVERYTHING, Page
 from synapass.control.resources import CATALOGUE
@@ -127,12 +127,12 @@ async def supply_map(control: Control, query: Page = EVERYTHING) -> SupplyMap:
 
 async def order_supply(control: Control, actor: Actor, body: SupplyOrder) -> SupplyMap:
     """Set a release's supply policy: these lanes are admitted, in this order, and no others."""
-    async with changing(control, actor, CATALOGUE) as change:
-        before = await read_conduit(change.transaction)
+    async with editing(control, actor, CATALOGUE) as edit:
+        before = await read_conduit(edit.transaction)
         pin = _release_of(before, body)
         after = with_order(control, before, pin, _admitted(control, before, pin, body), "lanes")
-        await write_conduit(change.transaction, after)
-        change.audit(
+        await write_conduit(edit.transaction, after)
+        edit.audit(
             "update", "conduit_supply", pin.id, before=_own(before, pin), after=_own(after, pin)
         )
     return await supply_map(control)
@@ -141,8 +141,8 @@ async def order_supply(control: Control, actor: Actor, body: SupplyOrder) -> Sup
 async def step_lane(control: Control, actor: Actor, body: LaneSteps) -> SupplyMap:
     """Qualify a lane for a release, enable it or admit it, or take any of those back."""
     catalogue = control.catalogue.snapshot.catalogue
-    async with changing(control, actor, CATALOGUE) as change:
-        conduit = await read_conduit(change.transaction)
+    async with editing(control, actor, CATALOGUE) as edit:
+        conduit = await read_conduit(edit.transaction)
         pin = _release_of(conduit, body)
         own = _own(conduit, pin)
         before = _source(catalogue, own, pin, body.lane, "lane")
@@ -152,10 +152,10 @@ async def step_lane(control: Control, actor: Actor, body: LaneSteps) -> SupplyMa
             after = structs.replace(after, vouched=False, tested_url=None)
         elif body.qualified and not after.vouched:
             lane = _in_service(catalogue, after.lane, "lane")
-            after = structs.replace(after, tested_url=await _tested_url(change.transaction, lane))
+            after = structs.replace(after, tested_url=await _tested_url(edit.transaction, lane))
         own = [after if one is before else one for one in own] if before in own else [*own, after]
-        await write_conduit(change.transaction, _with_room(with_sources(conduit, pin, own)))
-        change.audit("update", "conduit_supply", pin.id, before=before, after=after)
+        await write_conduit(edit.transaction, _with_room(with_sources(conduit, pin, own)))
+        edit.audit("update", "conduit_supply", pin.id, before=before, after=after)
     return await supply_map(control)
 
 

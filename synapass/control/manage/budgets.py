@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import ClassVar
 
 from synapass.control.actors import Actor
-from synapass.control.changes import Change
 from synapass.control.context import Control
+from synapass.control.edits import Edit
 from synapass.control.manage import policies, tenants
 from synapass.control.manage.references import check_key
 from synapass.control.manage.resource import Fields, Resource
@@ -29,14 +29,14 @@ class Budgets(Resource[BudgetSpec, StoredBudget]):
     shown: ClassVar = {"set_by": Author, **_STANDING}
 
     async def checked(
-        self, change: Change, written: BudgetSpec, old: Entry[StoredBudget] | None
+        self, edit: Edit, written: BudgetSpec, old: Entry[StoredBudget] | None
     ) -> StoredBudget:
-        await tenants.RESOURCE.referred(change, written.tenant_id, "tenant_id")
+        await tenants.RESOURCE.referred(edit, written.tenant_id, "tenant_id")
         if written.api_key_id:
-            await check_key(change, written.api_key_id, written.tenant_id, "api_key_id")
+            await check_key(edit, written.api_key_id, written.tenant_id, "api_key_id")
         if written.policy_id:
-            await policies.check_open(change, written.policy_id, written.tenant_id, "policy_id")
-        return await super().checked(change, written, old)
+            await policies.check_open(edit, written.policy_id, written.tenant_id, "policy_id")
+        return await super().checked(edit, written, old)
 
     async def details(
         self, control: Control, actor: Actor, entries: Sequence[Entry[StoredBudget]]

@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from synapass.control.actors import Actor
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
+from synapass.control.edits import Edit, editing
 from synapass.control.manage import origins, providers
 from synapass.control.manage.models import SyncSummary, sync_models
 from synapass.control.manage.providers import CredentialFacts, NewProvider
@@ -43,13 +43,13 @@ async def read(control: Control, actor: Actor, id: str) -> CredentialState:
 
 async def store(control: Control, actor: Actor, id: str, body: NewCredential) -> CredentialState:
     """Seal and store a provider's credential, in place of any earlier one."""
-    async with changing(control, actor, CATALOGUE) as change:
-        transaction = change.transaction
+    async with editing(control, actor, CATALOGUE) as edit:
+        transaction = edit.transaction
         provider = await providers.RESOURCE.entry(transaction, actor, id)
-        facts = await seal(change, id, body)
+        facts = await seal(edit, id, body)
         if provider.spec.auth == "none":  # or the credential would lie unused
             keyed = recast(provider.spec, NewProvider, auth="key")
-            await providers.RESOURCE.save(change, keyed, provider)
+            await providers.RESOURCE.save(edit, keyed, provider)
         else:
             await PROVIDERS.update(transaction, provider, **adopted(provider))
     state = CredentialState(id, True, facts)
@@ -61,31 +61,31 @@ async def store(control: Control, actor: Actor, id: str, body: NewCredential) ->
     return state
 
 
-async def seal(change: Change, id: str, body: NewCredential) -> CredentialFacts:
+async def seal(edit: Edit, id: str, body: NewCredential) -> CredentialFacts:
     """Seal and store the secret of the provider or tool source that has this id."""
     secret = body.secret.strip()
     if not (secret and secret.isascii() and secret.isprintable()):
         problem = "holds a line break, an ellipsis or another character that no header can"
         raise invalid(f"secret: it {problem if secret else 'is empty'}", "secret")
-    transaction = change.transaction
+    transaction = edit.transaction
     blank = Credential(provider_id=id, name=body.name, revision=new_id("rev"), set_at=now_ms())
-    credential = sealed(blank, secret, await current_sealing_key(change))
+    credential = sealed(blank, secret, await current_sealing_key(edit))
     if old := await CREDENTIALS.find(transaction, "provider_id", id):
         entry = await CREDENTIALS.update(transaction, old, spec=credential)
     else:
         await CREDENTIALS.insert(transaction, [entry := CREDENTIALS.new(credential)])
     before, after = CredentialFacts.of(old) if old else None, CredentialFacts.of(entry)
-    change.audit("rotate" if old else "create", "credential", id, before=before, after=after)
+    edit.audit("rotate" if old else "create", "credential", id, before=before, after=after)
     return after
 
 
 async def delete(control: Control, actor: Actor, id: str) -> None:
     """Delete a provider's stored credential."""
-    async with changing(control, actor, CATALOGUE) as change:
-        provider = await providers.RESOURCE.entry(change.transaction, actor, id)
-        entry = await CREDENTIALS.find(change.transaction, "provider_id", id)
+    async with editing(control, actor, CATALOGUE) as edit:
+        provider = await providers.RESOURCE.entry(edit.transaction, actor, id)
+        entry = await CREDENTIALS.find(edit.transaction, "provider_id", id)
         if entry is None:
             raise GatewayError(Code.NOT_FOUND, "this provider has no stored credential")
         if provider.spec.status == "active":
             origins.check_chain(control, provider.spec, has_credential=False)
-        await providers.drop_credential(change, entry)
+        await providers.drop_credential(edit, entry)

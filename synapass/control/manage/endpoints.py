@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from synapass.control.actors import forbidden
-from synapass.control.changes import Change
+from synapass.control.edits import Edit
 from synapass.control.manage import tenants
 from synapass.control.manage.references import check_providers
 from synapass.control.manage.resource import Resource
@@ -20,17 +20,17 @@ class Endpoints(Resource[EndpointSpec, StoredEndpoint]):
     shown: ClassVar = {"set_by": Author}
 
     async def checked(
-        self, change: Change, written: EndpointSpec, old: Entry[StoredEndpoint] | None
+        self, edit: Edit, written: EndpointSpec, old: Entry[StoredEndpoint] | None
     ) -> StoredEndpoint:
         if written.tenant_id:
-            await tenants.RESOURCE.referred(change, written.tenant_id, "tenant_id")
-        if written.tenant_id and old is None and not change.actor.is_platform:
+            await tenants.RESOURCE.referred(edit, written.tenant_id, "tenant_id")
+        if written.tenant_id and old is None and not edit.actor.is_platform:
             shared = "tenant_id IS NULL AND slug = ?"
-            if await ENDPOINTS.count(change.transaction, shared, written.slug):
+            if await ENDPOINTS.count(edit.transaction, shared, written.slug):
                 # A tenant's own hides the platform's, and with it the platform's caps.
                 raise forbidden(f"slug: the platform has an endpoint `{written.slug}`", "slug")
         await check_providers(
-            change,
+            edit,
             {
                 f"preferred_providers[{at}]": one
                 for at, one in enumerate(written.preferred_providers)
@@ -38,14 +38,14 @@ class Endpoints(Resource[EndpointSpec, StoredEndpoint]):
             old.spec.preferred_providers if old else (),
         )
         model, before = written.forced_model, old and old.spec.forced_model
-        if model and model != before and not _is_served(change, model, written.tenant_id):
+        if model and model != before and not _is_served(edit, model, written.tenant_id):
             raise invalid(f"forced_model: no model in service is named `{model}`", "forced_model")
-        return await super().checked(change, written, old)
+        return await super().checked(edit, written, old)
 
 
-def _is_served(change: Change, model: str, tenant_id: str | None) -> bool:
+def _is_served(edit: Edit, model: str, tenant_id: str | None) -> bool:
     """By a lane, by Conduit, or by a policy that leads this name to its own targets."""
-    snapshot = change.control.catalogue.snapshot
+    snapshot = edit.control.catalogue.snapshot
     return bool(snapshot.catalogue.lanes_for(model) or snapshot.conduit.spelling_of(model)) or any(
         policy.targets and fits(policy.match.models or ("*",), model)
         for policy in snapshot.policies

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta, defstruct, structs
 
 from synapass.control.actors import Actor, forbidden
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
+from synapass.control.edits import Edit, editing
 from synapass.control.keys import digest, hint, new_secret
 from synapass.control.manage import confinement, policies, tenants
 from synapass.control.manage.resource import Fields, ListQuery, Resource, conflict
@@ -63,30 +63,30 @@ class Keys(Resource[KeySpec, ApiKey]):
         _tenant_named(actor.confine(query.tenant_id))
         return await super().list(control, actor, query)
 
-    async def checked(self, change: Change, written: KeySpec, old: Entry[ApiKey] | None) -> ApiKey:
+    async def checked(self, edit: Edit, written: KeySpec, old: Entry[ApiKey] | None) -> ApiKey:
         """A new key's secret is still to be filled in."""
-        _require_scopes(change.actor, written.scopes)
+        _require_scopes(edit.actor, written.scopes)
         expires_at = written.expires_at and round(in_utc(written.expires_at).timestamp() * 1000)
         if old is None:
-            await tenants.RESOURCE.referred(change, _tenant_named(written.tenant_id), "tenant_id")
+            await tenants.RESOURCE.referred(edit, _tenant_named(written.tenant_id), "tenant_id")
             key = recast(written, ApiKey, expires_at=expires_at, digest="")
         else:
-            _require_alterable(change, old)
+            _require_alterable(edit, old)
             key = structs.replace(old.spec, **structs.asdict(written) | {"expires_at": expires_at})
             if (key.scopes, key.expires_at) != (old.spec.scopes, old.spec.expires_at):
-                _refuse_if_configured(change, old)
+                _refuse_if_configured(edit, old)
         if (bound := key.routing_policy_id) and not (old and old.spec.routing_policy_id == bound):
-            await policies.check_open(change, bound, key.tenant_id, "routing_policy_id")
-        return await confinement.held_to_platform_terms(change, key, old)
+            await policies.check_open(edit, bound, key.tenant_id, "routing_policy_id")
+        return await confinement.held_to_platform_terms(edit, key, old)
 
-    async def remove(self, change: Change, entry: Entry[ApiKey], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[ApiKey], force: bool) -> None:
         """Revoke it. The row stays, to explain its usage and why it is refused."""
-        _require_scopes(change.actor, entry.spec.scopes)
-        _refuse_if_configured(change, entry)
+        _require_scopes(edit.actor, entry.spec.scopes)
+        _refuse_if_configured(edit, entry)
         if entry.spec.revoked_at is None:
             revoked = structs.replace(entry.spec, revoked_at=now_ms())
-            await KEYS.update(change.transaction, entry, spec=revoked)
-            self.audit(change, "revoke", entry, None)
+            await KEYS.update(edit.transaction, entry, spec=revoked)
+            self.audit(edit, "revoke", entry, None)
 
     def fields(self, entry: Entry[ApiKey]) -> Fields:
         return super().fields(entry) | {"expires_at": _moment(entry.spec.expires_at)}
@@ -108,28 +108,28 @@ async def mint(control: Control, actor: Actor, body: NewKey) -> Any:
     if body.expires_in_hours:
         expires_at = moment(now_ms() + round(body.expires_in_hours * HOUR))
         written = structs.replace(written, expires_at=expires_at)
-    async with changing(control, actor) as change:  # no refusal is cached, so none need hear of it
-        key = await RESOURCE.checked(change, written, None)
-        RESOURCE.check_storable(change, key)
-        entry = await RESOURCE.insert(change, _with_secret(key, secret))
-        RESOURCE.audit(change, "create", None, entry)
+    async with editing(control, actor) as edit:  # no refusal is cached, so none need hear of it
+        key = await RESOURCE.checked(edit, written, None)
+        RESOURCE.check_storable(edit, key)
+        entry = await RESOURCE.insert(edit, _with_secret(key, secret))
+        RESOURCE.audit(edit, "create", None, entry)
     return Minted(await RESOURCE.show_one(control, actor, entry), secret, _WARNING)
 
 
 async def rotate(control: Control, actor: Actor, id: str) -> Any:
     """Give a key a new secret. The old one stops working at once."""
     secret = new_secret()
-    async with changing(control, actor, ACCESS) as change:
-        old = await RESOURCE.entry(change.transaction, actor, id)
-        _require_alterable(change, old)
-        _refuse_if_configured(change, old)
-        await confinement.require_no_way_out(change, old)
+    async with editing(control, actor, ACCESS) as edit:
+        old = await RESOURCE.entry(edit.transaction, actor, id)
+        _require_alterable(edit, old)
+        _refuse_if_configured(edit, old)
+        await confinement.require_no_way_out(edit, old)
         # No longer the environment's, or the next start would retire it.
         entry = await KEYS.update(
-            change.transaction, old, spec=_with_secret(old.spec, secret), source="api"
+            edit.transaction, old, spec=_with_secret(old.spec, secret), source="api"
         )
-        change.owner_id = id
-        RESOURCE.audit(change, "rotate", old, entry)
+        edit.owner_id = id
+        RESOURCE.audit(edit, "rotate", old, entry)
     return Minted(await RESOURCE.show_one(control, actor, entry), secret, _WARNING)
 
 
@@ -155,13 +155,13 @@ def _require_scopes(actor: Actor, scopes: Iterable[Scope]) -> None:
             )
 
 
-def _require_alterable(change: Change, entry: Entry[ApiKey]) -> None:
-    _require_scopes(change.actor, entry.spec.scopes)
+def _require_alterable(edit: Edit, entry: Entry[ApiKey]) -> None:
+    _require_scopes(edit.actor, entry.spec.scopes)
     if entry.spec.revoked_at is not None:
         raise conflict("this key has been revoked; mint another")
 
 
-def _refuse_if_configured(change: Change, entry: Entry[ApiKey]) -> None:
-    configured = change.control.config.admin.key
+def _refuse_if_configured(edit: Edit, entry: Entry[ApiKey]) -> None:
+    configured = edit.control.config.admin.key
     if configured and digest(configured) == entry.spec.digest:
         raise conflict("this key is SYNAPASS_ADMIN_KEY; change that variable and restart instead")

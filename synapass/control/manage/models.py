@@ -8,9 +8,9 @@ from msgspec import Struct, structs
 
 from synapass.control import removals
 from synapass.control.actors import Actor
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
 from synapass.control.discovery import list_models
+from synapass.control.edits import Edit, editing
 from synapass.control.facts import Facts, FactSource
 from synapass.control.manage import providers
 from synapass.control.manage.references import find_provider
@@ -68,14 +68,14 @@ class Models(Resource[Model, Model]):
         "effective": Effective | None,  # None: out of service
     }
 
-    async def checked(self, change: Change, written: Model, old: Entry[Model] | None) -> Model:
-        await providers.RESOURCE.referred(change, written.provider_id, "provider_id")
+    async def checked(self, edit: Edit, written: Model, old: Entry[Model] | None) -> Model:
+        await providers.RESOURCE.referred(edit, written.provider_id, "provider_id")
         return written
 
-    async def remove(self, change: Change, entry: Entry[Model], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[Model], force: bool) -> None:
         model = entry.spec
-        await removals.remember(change.transaction, model.provider_id, model.name, entry.source)
-        await super().remove(change, entry, force)
+        await removals.remember(edit.transaction, model.provider_id, model.name, entry.source)
+        await super().remove(edit, entry, force)
 
     async def details(
         self, control: Control, actor: Actor, entries: Sequence[Entry[Model]]
@@ -129,19 +129,19 @@ async def sync_models(control: Control, actor: Actor, id: str) -> SyncSummary:
     if listed is None:
         raise GatewayError(Code.NOT_IMPLEMENTED, f"the kind `{provider.spec.kind}` lists no models")
     await supplier.record(listed, add_rows=False)  # first, so that no lane appears without a price
-    async with changing(control, actor, CATALOGUE) as change:
-        await providers.RESOURCE.entry(change.transaction, actor, id)
+    async with editing(control, actor, CATALOGUE) as edit:
+        await providers.RESOURCE.entry(edit.transaction, actor, id)
         known = {
-            one.spec.name for one in await MODELS.select(change.transaction, "provider_id = ?", id)
+            one.spec.name for one in await MODELS.select(edit.transaction, "provider_id = ?", id)
         }
-        known |= await removals.removed(change.transaction, id)
+        known |= await removals.removed(edit.transaction, id)
         names = [name for name in listed if name not in known]
         # The operator's rows, yet not another provider's fallback until they are edited.
         inherited: Fields = {"provider_id": id, "environment": provider.spec.environment}
         rows = [MODELS.new(Model(name=name, **inherited), "discovery") for name in names]
         await MODELS.insert(
-            change.transaction, [structs.replace(row, managed_by="api") for row in rows]
+            edit.transaction, [structs.replace(row, managed_by="api") for row in rows]
         )
         summary = SyncSummary(id, len(listed), len(names), len(listed) - len(names), names)
-        change.audit("sync", "provider", id, after=summary)
+        edit.audit("sync", "provider", id, after=summary)
     return summary

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from msgspec import structs
 
 from synapass.control.actors import Actor, forbidden
-from synapass.control.changes import Change
 from synapass.control.context import Control
+from synapass.control.edits import Edit
 from synapass.control.manage import providers, tenants
 from synapass.control.manage.references import canonical_target
 from synapass.control.manage.resource import Fields, Resource
@@ -35,13 +35,11 @@ class Overrides(Resource[Override, Override]):
     async def namesake(self, queries: Queries, written: Override) -> None:
         return None
 
-    async def checked(
-        self, change: Change, written: Override, old: Entry[Override] | None
-    ) -> Override:
-        if not change.actor.is_platform:
+    async def checked(self, edit: Edit, written: Override, old: Entry[Override] | None) -> Override:
+        if not edit.actor.is_platform:
             raise forbidden("only an admin of the tenant `default` may write overrides")
         if written.tenant_id:
-            await tenants.RESOURCE.referred(change, written.tenant_id, "tenant_id")
+            await tenants.RESOURCE.referred(edit, written.tenant_id, "tenant_id")
         written = structs.replace(
             written, expires_at=written.expires_at and in_utc(written.expires_at)
         )
@@ -49,7 +47,7 @@ class Overrides(Resource[Override, Override]):
             return written
         try:
             return structs.replace(
-                written, target=await canonical_target(change.transaction, written.target)
+                written, target=await canonical_target(edit.transaction, written.target)
             )
         except LookupError as error:
             # A misspelt kill would stop nothing. One that is off may outlive its target.
@@ -57,10 +55,10 @@ class Overrides(Resource[Override, Override]):
                 raise invalid(f"target: {error}", "target") from None
             return written
 
-    async def insert(self, change: Change, spec: Override) -> Entry[Override]:
-        [(last,)] = await change.transaction.fetch("SELECT MAX(ordinal) FROM overrides")
+    async def insert(self, edit: Edit, spec: Override) -> Entry[Override]:
+        [(last,)] = await edit.transaction.fetch("SELECT MAX(ordinal) FROM overrides")
         entry = OVERRIDES.new(spec, ordinal=(last or 0) + 1)
-        await OVERRIDES.insert(change.transaction, [entry])
+        await OVERRIDES.insert(edit.transaction, [entry])
         return entry
 
     async def details(

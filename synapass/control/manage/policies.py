@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from synapass.control import removals
 from synapass.control.actors import Actor, forbidden
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
+from synapass.control.edits import Edit, editing
 from synapass.control.manage import tenants
 from synapass.control.manage.references import canonical_target, check_key, check_providers
 from synapass.control.manage.resource import Resource, conflict, some
@@ -38,30 +38,30 @@ class Policies(Resource[OwnedPolicy, StoredPolicy]):
     shown: ClassVar = {"set_by": Author}
 
     async def checked(
-        self, change: Change, written: OwnedPolicy, old: Entry[StoredPolicy] | None
+        self, edit: Edit, written: OwnedPolicy, old: Entry[StoredPolicy] | None
     ) -> StoredPolicy:
         if len(written.targets) > _MOST_TARGETS:
             raise invalid(f"targets: a policy takes at most {_MOST_TARGETS}", "targets")
         if written.tenant_id:
-            await tenants.RESOURCE.referred(change, written.tenant_id, "tenant_id")
-        await _check_match(change, written, old.spec.match if old else Match())
-        await _check_lanes(change, written, old.spec if old else PolicySpec(name=written.name))
+            await tenants.RESOURCE.referred(edit, written.tenant_id, "tenant_id")
+        await _check_match(edit, written, old.spec.match if old else Match())
+        await _check_lanes(edit, written, old.spec if old else PolicySpec(name=written.name))
         if old:
-            keys, budgets = await _dependants(change, old)
-            if not change.actor.is_platform and (
+            keys, budgets = await _dependants(edit, old)
+            if not edit.actor.is_platform and (
                 any("routing_policy_id" in key.locked for key in keys)
                 or any(budget.set_by == "platform" for budget in budgets)
             ):
                 raise forbidden("the platform tied a key or a budget to this policy")
             if old.spec.enabled and not written.enabled:
                 _require_unused(keys, budgets)
-        return await super().checked(change, written, old)
+        return await super().checked(edit, written, old)
 
-    async def remove(self, change: Change, entry: Entry[StoredPolicy], force: bool) -> None:
-        _require_unused(*await _dependants(change, entry))
+    async def remove(self, edit: Edit, entry: Entry[StoredPolicy], force: bool) -> None:
+        _require_unused(*await _dependants(edit, entry))
         if entry.source == "file":
-            await removals.remember(change.transaction, POLICIES.name, entry.spec.name, "file")
-        await super().remove(change, entry, force)
+            await removals.remember(edit.transaction, POLICIES.name, entry.spec.name, "file")
+        await super().remove(edit, entry, force)
 
 
 RESOURCE = Policies()
@@ -75,41 +75,41 @@ class Reloaded(Struct):
 
 async def reload(control: Control, actor: Actor) -> Reloaded:
     """Have every replica read the database again, and count what is in service."""
-    async with changing(control, actor, CATALOGUE) as change:
-        change.audit("reload", RESOURCE.name)
+    async with editing(control, actor, CATALOGUE) as edit:
+        edit.audit("reload", RESOURCE.name)
     snapshot = control.catalogue.snapshot
     return Reloaded(len(snapshot.adapters), len(snapshot.catalogue.lanes), len(snapshot.policies))
 
 
-async def check_open(change: Change, id: str, tenant_id: str, field: str) -> None:
+async def check_open(edit: Edit, id: str, tenant_id: str, field: str) -> None:
     """Whether a tenant's key or budget may rest on this policy."""
-    policy = await RESOURCE.referred(change, id, field)
+    policy = await RESOURCE.referred(edit, id, field)
     if {policy.spec.tenant_id, policy.spec.match.tenant_id} - {None, tenant_id}:
         raise invalid(f"{field}: the policy `{policy.spec.name}` is another tenant's", field)
     if not policy.spec.enabled:
         raise invalid(f"{field}: the policy `{policy.spec.name}` is disabled", field)
 
 
-async def _check_match(change: Change, policy: OwnedPolicy, before: Match) -> None:
+async def _check_match(edit: Edit, policy: OwnedPolicy, before: Match) -> None:
     match = policy.match
     if match.tenant_id and match.tenant_id != before.tenant_id:
         field = "match.tenant_id"
-        await tenants.RESOURCE.referred(change, match.tenant_id, field)
+        await tenants.RESOURCE.referred(edit, match.tenant_id, field)
         if policy.tenant_id not in (None, match.tenant_id):
             raise invalid(f"{field}: a tenant's policy sees only that tenant's requests", field)
     if match.api_key_id and match.api_key_id != before.api_key_id:
         tenant_id = policy.tenant_id or match.tenant_id
-        await check_key(change, match.api_key_id, tenant_id, "match.api_key_id")
+        await check_key(edit, match.api_key_id, tenant_id, "match.api_key_id")
 
 
-async def _check_lanes(change: Change, policy: PolicySpec, before: PolicySpec) -> None:
-    await check_providers(change, _providers_in(policy), {*_providers_in(before).values()})
+async def _check_lanes(edit: Edit, policy: PolicySpec, before: PolicySpec) -> None:
+    await check_providers(edit, _providers_in(policy), {*_providers_in(before).values()})
     excused = {(target.provider_name, target.model) for target in before.targets}
     for at, target in enumerate(policy.targets):
         if (lane := (target.provider_name, target.model)) not in excused:
             excused.add(lane)
             try:
-                await canonical_target(change.transaction, "/".join(lane))
+                await canonical_target(edit.transaction, "/".join(lane))
             except LookupError as error:
                 raise invalid(f"targets[{at}].model: {error}", f"targets[{at}].model") from None
 
@@ -125,10 +125,10 @@ def _providers_in(policy: PolicySpec) -> dict[str, str]:
 
 
 async def _dependants(
-    change: Change, policy: Entry[StoredPolicy]
+    edit: Edit, policy: Entry[StoredPolicy]
 ) -> tuple[list[ApiKey], list[StoredBudget]]:
-    keys = await KEYS.select(change.transaction, "routing_policy_id = ?", policy.id)
-    budgets = await BUDGETS.select(change.transaction, "policy_id = ?", policy.id)
+    keys = await KEYS.select(edit.transaction, "routing_policy_id = ?", policy.id)
+    budgets = await BUDGETS.select(edit.transaction, "policy_id = ?", policy.id)
     # An expired key counts, since its expiry can be put off.
     return [key.spec for key in keys if key.spec.revoked_at is None], [one.spec for one in budgets]
 

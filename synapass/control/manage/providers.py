@@ -9,8 +9,8 @@ from msgspec import Meta, Struct, structs
 from synapass.config.providers import ProviderSettings
 from synapass.control import removals
 from synapass.control.actors import Actor
-from synapass.control.changes import Change
 from synapass.control.context import Control
+from synapass.control.edits import Edit
 from synapass.control.manage import origins
 from synapass.control.manage.references import find_provider
 from synapass.control.manage.resource import Fields, Resource, conflict, some
@@ -67,9 +67,9 @@ class Providers(Resource[NewProvider, ProviderSettings]):
         return await find_provider(queries, written.name)
 
     async def checked(
-        self, change: Change, written: NewProvider, old: Entry[ProviderSettings] | None
+        self, edit: Edit, written: NewProvider, old: Entry[ProviderSettings] | None
     ) -> ProviderSettings:
-        control, provider = change.control, recast(written, ProviderSettings)
+        control, provider = edit.control, recast(written, ProviderSettings)
         # Taking a provider out must work whatever is wrong with it.
         if old and provider == structs.replace(old.spec, status="disabled"):
             return provider
@@ -81,22 +81,22 @@ class Providers(Resource[NewProvider, ProviderSettings]):
             field = "base_url" if provider.kind in control.kinds else "kind"
             raise invalid(f"{field}: {error}", field) from None
         origins.check_variable(control, provider, old.spec if old else None)
-        credential = old and await CREDENTIALS.find(change.transaction, "provider_id", old.id)
+        credential = old and await CREDENTIALS.find(edit.transaction, "provider_id", old.id)
         if old and credential:
             origin = origins.origin_of(control, provider)
             if origin != origins.origin_of(control, old.spec):
-                await drop_credential(change, credential)
+                await drop_credential(edit, credential)
                 credential = None
         if provider.status == "active":
             origins.check_chain(control, provider, bool(credential))
         return provider
 
-    async def remove(self, change: Change, entry: Entry[ProviderSettings], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[ProviderSettings], force: bool) -> None:
         """Its models and its credential go with it. Its usage stays."""
         name = entry.spec.name
         policies = [
             policy.spec.name
-            for policy in await POLICIES.select(change.transaction)
+            for policy in await POLICIES.select(edit.transaction)
             if policy.spec.enabled
             and any(
                 target.provider_name.casefold() == name.casefold() for target in policy.spec.targets
@@ -108,11 +108,11 @@ class Providers(Resource[NewProvider, ProviderSettings]):
                 "or add ?force=true to leave them with their other targets"
             )
         if entry.source in ("file", "environment"):
-            await removals.remember(change.transaction, PROVIDERS.name, name.lower(), entry.source)
-        if credential := await CREDENTIALS.find(change.transaction, "provider_id", entry.id):
-            await drop_credential(change, credential)
-        await removals.forget(change.transaction, entry.id)
-        await super().remove(change, entry, force)
+            await removals.remember(edit.transaction, PROVIDERS.name, name.lower(), entry.source)
+        if credential := await CREDENTIALS.find(edit.transaction, "provider_id", entry.id):
+            await drop_credential(edit, credential)
+        await removals.forget(edit.transaction, entry.id)
+        await super().remove(edit, entry, force)
 
     async def details(
         self, control: Control, actor: Actor, entries: Sequence[Entry[ProviderSettings]]
@@ -135,7 +135,7 @@ class Providers(Resource[NewProvider, ProviderSettings]):
 RESOURCE = Providers()
 
 
-async def drop_credential(change: Change, credential: Entry[Credential]) -> None:
-    await CREDENTIALS.delete(change.transaction, credential)
+async def drop_credential(edit: Edit, credential: Entry[Credential]) -> None:
+    await CREDENTIALS.delete(edit.transaction, credential)
     before = CredentialFacts.of(credential)
-    change.audit("delete", "credential", credential.spec.provider_id, before=before)
+    edit.audit("delete", "credential", credential.spec.provider_id, before=before)

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import UNSET, Struct, structs
 
 from synapass.control.actors import Actor, forbidden
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
+from synapass.control.edits import Edit, editing
 from synapass.control.manage.shapes import Written, patch_type, patched, replacement_type, view_type
 from synapass.control.paging import Page, listing, where
 from synapass.control.resources import CATALOGUE, recast
@@ -86,45 +86,45 @@ class Resource(Generic[Written, Spec]):
         return await self.show_one(control, actor, await self.entry(control.database, actor, id))
 
     async def create(self, control: Control, actor: Actor, body: Written) -> Any:
-        async with changing(control, actor, *self.topics) as change:
+        async with editing(control, actor, *self.topics) as edit:
             body = self.confined(actor, body)
-            if await self.namesake(change.transaction, body):
+            if await self.namesake(edit.transaction, body):
                 field = self.identity[-1]
                 raise conflict(f"{field}: `{getattr(body, field)}` exists already", field)
-            entry = await self.save(change, body, None)
+            entry = await self.save(edit, body, None)
         return await self.show_one(control, actor, entry)
 
     async def put(
         self, control: Control, actor: Actor, body: Written, id: str | None = None
     ) -> Any:
-        async with changing(control, actor, *self.topics) as change:
-            entry = await self.replace(change, body, id)
+        async with editing(control, actor, *self.topics) as edit:
+            entry = await self.replace(edit, body, id)
         return await self.show_one(control, actor, entry)
 
-    async def replace(self, change: Change, body: Written, id: str | None = None) -> Entry[Spec]:
+    async def replace(self, edit: Edit, body: Written, id: str | None = None) -> Entry[Spec]:
         """Replace the one with this id, or else the one of this name, or else create it."""
-        written = self.confined(change.actor, recast(body, self.written))
+        written = self.confined(edit.actor, recast(body, self.written))
         old: Entry[Spec] | None
         if id := id or getattr(body, "id", None):
-            old = await self.entry(change.transaction, change.actor, id)
+            old = await self.entry(edit.transaction, edit.actor, id)
         else:
-            old = await self.namesake(change.transaction, written)
+            old = await self.namesake(edit.transaction, written)
         if not (old and self.fields(old) == self._kept(written)):  # a retry overwrites nothing
             _check_version(body, old)
-        return await self.save(change, written, old)
+        return await self.save(edit, written, old)
 
     async def patch(self, control: Control, actor: Actor, id: str, body: Struct) -> Any:
-        async with changing(control, actor, *self.topics) as change:
-            old = await self.entry(change.transaction, actor, id)
+        async with editing(control, actor, *self.topics) as edit:
+            old = await self.entry(edit.transaction, actor, id)
             _check_version(body, old)
-            entry = await self.save(change, patched(self.fields(old), body, self.written), old)
+            entry = await self.save(edit, patched(self.fields(old), body, self.written), old)
         return await self.show_one(control, actor, entry)
 
     async def delete(self, control: Control, actor: Actor, id: str, force: bool = False) -> None:
-        async with changing(control, actor, *self.topics) as change:
-            entry = await self.entry(change.transaction, actor, id)
-            self._admit(change, entry)
-            await self.remove(change, entry, force)
+        async with editing(control, actor, *self.topics) as edit:
+            entry = await self.entry(edit.transaction, actor, id)
+            self._admit(edit, entry)
+            await self.remove(edit, entry, force)
 
     async def entry(self, queries: Queries, actor: Actor, id: str) -> Entry[Spec]:
         """Another tenant's is not found, just as one that never was."""
@@ -133,36 +133,34 @@ class Resource(Generic[Written, Spec]):
             return entry
         raise GatewayError(Code.NOT_FOUND, f"there is no {self.name} with the id `{id[:200]}`")
 
-    async def referred(self, change: Change, id: str, field: str) -> Entry[Spec]:
+    async def referred(self, edit: Edit, id: str, field: str) -> Entry[Spec]:
         """What a field of something else refers to, or else the 400 that names that field."""
         try:
-            return await self.entry(change.transaction, change.actor, id)
+            return await self.entry(edit.transaction, edit.actor, id)
         except GatewayError as error:
             if error.code is not Code.NOT_FOUND:
                 raise
             raise invalid(f"{field}: {error.message}", field) from None
 
-    async def save(self, change: Change, written: Written, old: Entry[Spec] | None) -> Entry[Spec]:
-        self._admit(change, old)
+    async def save(self, edit: Edit, written: Written, old: Entry[Spec] | None) -> Entry[Spec]:
+        self._admit(edit, old)
         for field in self.identity:
             if old and getattr(written, field) != getattr(old.spec, field):
                 raise invalid(f"{field}: this never changes; create another {self.name}", field)
-        spec = await self.checked(change, written, old)
+        spec = await self.checked(edit, written, old)
         if hasattr(spec, "set_by"):
-            spec = structs.replace(
-                spec, set_by="platform" if change.actor.is_platform else "tenant"
-            )
-        self.check_storable(change, spec)
+            spec = structs.replace(spec, set_by="platform" if edit.actor.is_platform else "tenant")
+        self.check_storable(edit, spec)
         if old is None:
-            await self._check_room(change)
-            entry = await self.insert(change, spec)
+            await self._check_room(edit)
+            entry = await self.insert(edit, spec)
         else:
-            entry = await self.table.update(change.transaction, old, spec=spec, **adopted(old))
-        self.audit(change, _action(old, entry), old, entry)
+            entry = await self.table.update(edit.transaction, old, spec=spec, **adopted(old))
+        self.audit(edit, _action(old, entry), old, entry)
         return entry
 
-    def check_storable(self, change: Change, spec: Spec) -> None:
-        if not change.actor.is_platform and len(encode(spec)) > _LARGEST_FOR_A_TENANT:
+    def check_storable(self, edit: Edit, spec: Spec) -> None:
+        if not edit.actor.is_platform and len(encode(spec)) > _LARGEST_FOR_A_TENANT:
             message = f"a tenant's {self.name} takes at most {_LARGEST_FOR_A_TENANT} bytes"
             raise GatewayError(Code.REQUEST_TOO_LARGE, message)
         try:
@@ -171,12 +169,12 @@ class Resource(Generic[Written, Spec]):
             raise refusal(error) from None
 
     def audit(
-        self, change: Change, action: str, old: Entry[Spec] | None, new: Entry[Spec] | None
+        self, edit: Edit, action: str, old: Entry[Spec] | None, new: Entry[Spec] | None
     ) -> None:
         entry = new or old
         assert entry
         before, after = (one and self.fields(one) for one in (old, new))
-        change.audit(
+        edit.audit(
             action, self.name, entry.id, tenant_id=self.tenant_of(entry), before=before, after=after
         )
 
@@ -210,27 +208,27 @@ class Resource(Generic[Written, Spec]):
         names = (name for name in self.written.__struct_fields__ if name not in self.hidden)
         return {name: getattr(source, name) for name in names}
 
-    def _admit(self, change: Change, old: Entry[Spec] | None) -> None:
+    def _admit(self, edit: Edit, old: Entry[Spec] | None) -> None:
         """Refuse an actor who may not write this, and note whose cached keys go stale."""
-        change.owner_id = old.id if old else None
-        if change.actor.is_platform:
+        edit.owner_id = old.id if old else None
+        if edit.actor.is_platform:
             return
         if not self.tenant_column:
             raise forbidden(f"only an admin of the tenant `default` may write {self.plural}")
         if old and getattr(old.spec, "set_by", None) == "platform":
             raise forbidden(f"the platform set this {self.name}, and it alone may change it")
 
-    async def _check_room(self, change: Change) -> None:
-        tenant_id, own = change.actor.confined_to, "tenant_id = ?"
+    async def _check_room(self, edit: Edit) -> None:
+        tenant_id, own = edit.actor.confined_to, "tenant_id = ?"
         if (
             tenant_id
-            and await self.table.count(change.transaction, own, tenant_id) >= _MOST_FOR_A_TENANT
+            and await self.table.count(edit.transaction, own, tenant_id) >= _MOST_FOR_A_TENANT
         ):
             raise conflict(f"a tenant's admins may keep at most {_MOST_FOR_A_TENANT} {self.plural}")
 
     # The hooks.
 
-    async def checked(self, change: Change, written: Written, old: Entry[Spec] | None) -> Spec:
+    async def checked(self, edit: Edit, written: Written, old: Entry[Spec] | None) -> Spec:
         """What to store. Raises `GatewayError` to refuse it."""
         return recast(written, self.table.spec)
 
@@ -240,16 +238,16 @@ class Resource(Generic[Written, Spec]):
         values = (getattr(written, column) or "" for column in self.identity)
         return next(iter(await self.table.select(queries, condition, *values)), None)
 
-    async def insert(self, change: Change, spec: Spec) -> Entry[Spec]:
+    async def insert(self, edit: Edit, spec: Spec) -> Entry[Spec]:
         entry = self.table.new(spec)
-        change.owner_id = entry.id
-        await self.table.insert(change.transaction, [entry])
+        edit.owner_id = entry.id
+        await self.table.insert(edit.transaction, [entry])
         return entry
 
-    async def remove(self, change: Change, entry: Entry[Spec], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[Spec], force: bool) -> None:
         """Delete and audit. An override may refuse while it is in use, unless `force` is set."""
-        await self.table.delete(change.transaction, entry)
-        self.audit(change, "delete", entry, None)
+        await self.table.delete(edit.transaction, entry)
+        self.audit(edit, "delete", entry, None)
 
     def fields(self, entry: Entry[Spec]) -> Fields:
         """What was written, as reads and audit events show it."""

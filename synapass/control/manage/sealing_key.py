@@ -2,8 +2,8 @@
 
 from synapass.config.settings import SHORTEST_SEALING_KEY
 from synapass.control.actors import Actor
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
+from synapass.control.edits import Edit, editing
 from synapass.control.resources import CREDENTIALS
 from synapass.control.vault import VARIABLE, VaultError, fingerprint, new_key, sealed
 from synapass.core.errors import invalid
@@ -24,27 +24,27 @@ async def rotate_sealing_key(control: Control, actor: Actor, key: str | None) ->
             f"a sealing key needs {SHORTEST_SEALING_KEY} characters or more, and no space"
         )
     try:
-        async with changing(control, actor) as change:
-            entries = await CREDENTIALS.select(change.transaction)
+        async with editing(control, actor) as edit:
+            entries = await CREDENTIALS.select(edit.transaction)
             resealed = [sealed(entry.spec, vault.open(entry.spec), key) for entry in entries]
             if vault.file:
                 vault.keep([*vault.keys(), key])
             for entry, credential in zip(entries, resealed, strict=True):
-                await CREDENTIALS.update(change.transaction, entry, spec=credential)
+                await CREDENTIALS.update(edit.transaction, entry, spec=credential)
             after = {"fingerprint": fingerprint(key), "credentials": len(entries)}
-            change.audit("rotate", "sealing_key", after=after)
+            edit.audit("rotate", "sealing_key", after=after)
         if vault.file:
-            async with changing(control, actor) as change:  # another rotation may have come between
-                in_use = await CREDENTIALS.select(change.transaction, limit=1)
+            async with editing(control, actor) as edit:  # another rotation may have come between
+                in_use = await CREDENTIALS.select(edit.transaction, limit=1)
                 vault.keep([vault.key_of(in_use[0].spec) if in_use else key])
     except VaultError as error:
         raise invalid(str(error)) from None
     return len(entries)
 
 
-async def current_sealing_key(change: Change) -> str:
+async def current_sealing_key(edit: Edit) -> str:
     """The key that seals the stored credentials, since all of them must share one."""
-    vault, others = change.control.vault, await CREDENTIALS.select(change.transaction, limit=1)
+    vault, others = edit.control.vault, await CREDENTIALS.select(edit.transaction, limit=1)
     try:
         return vault.key_of(others[0].spec) if others else vault.first_key()
     except VaultError as error:

@@ -1,7 +1,7 @@
 """Tenants."""
 
 from synapass.control.actors import forbidden
-from synapass.control.changes import Change
+from synapass.control.edits import Edit
 from synapass.control.manage.resource import Resource
 from synapass.control.resources import ACCESS, CATALOGUE, KEYS, TENANTS, Tenant
 from synapass.core.errors import invalid
@@ -15,36 +15,36 @@ class Tenants(Resource[Tenant, Tenant]):
     tenant_column = "id"
     topics = (ACCESS,)
 
-    async def checked(self, change: Change, written: Tenant, old: Entry[Tenant] | None) -> Tenant:
+    async def checked(self, edit: Edit, written: Tenant, old: Entry[Tenant] | None) -> Tenant:
         if old is None:
-            _require_platform(change, "create tenants")
-            change.topics.clear()  # it has no key that anyone could have cached
+            _require_platform(edit, "create tenants")
+            edit.topics.clear()  # it has no key that anyone could have cached
             return written
         for field in Tenant.__struct_fields__:
             if field != "name" and getattr(written, field) != getattr(old.spec, field):
-                _require_platform(change, f"change a tenant's `{field}`")
+                _require_platform(edit, f"change a tenant's `{field}`")
         if written.slug == PLATFORM_TENANT and written.status != "active":
             raise invalid("status: disabling the tenant `default` would lock all out", "status")
         return written
 
-    async def remove(self, change: Change, entry: Entry[Tenant], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[Tenant], force: bool) -> None:
         """Its keys, policies, endpoints and budgets go with it. Its usage and audit events stay."""
-        _require_platform(change, "delete tenants")
+        _require_platform(edit, "delete tenants")
         if entry.spec.slug == PLATFORM_TENANT:
             raise invalid("the tenant `default` cannot be deleted")
         if not force:
-            keys = await KEYS.select(change.transaction, "tenant_id = ?", entry.id)
+            keys = await KEYS.select(edit.transaction, "tenant_id = ?", entry.id)
             if active := sum(key.spec.status == "active" for key in keys):
                 raise invalid(
                     f"this tenant still has active API keys ({active}); "
                     "revoke them first, or add ?force=true"
                 )
-        change.topics.add(CATALOGUE)
-        await super().remove(change, entry, force)
+        edit.topics.add(CATALOGUE)
+        await super().remove(edit, entry, force)
 
 
-def _require_platform(change: Change, deed: str) -> None:
-    if not change.actor.is_platform:
+def _require_platform(edit: Edit, deed: str) -> None:
+    if not edit.actor.is_platform:
         raise forbidden(f"only an admin of the tenant `default` may {deed}")
 
 

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from msgspec import structs
 
 from synapass.control.actors import Actor
-from synapass.control.changes import Change
 from synapass.control.context import Control
+from synapass.control.edits import Edit
 from synapass.control.manage import tenants
 from synapass.control.manage.references import check_key
 from synapass.control.manage.resource import Resource
@@ -32,16 +32,16 @@ class ToolPolicies(Resource[ToolPolicySpec, ToolPolicy]):
         return await super().put(control, actor, body, id)
 
     async def checked(
-        self, change: Change, written: ToolPolicySpec, old: Entry[ToolPolicy] | None
+        self, edit: Edit, written: ToolPolicySpec, old: Entry[ToolPolicy] | None
     ) -> ToolPolicy:
         if written.tenant_id:
-            await tenants.RESOURCE.referred(change, written.tenant_id, "tenant_id")
+            await tenants.RESOURCE.referred(edit, written.tenant_id, "tenant_id")
         if written.api_key_id:
-            await check_key(change, written.api_key_id, written.tenant_id, "api_key_id")
+            await check_key(edit, written.api_key_id, written.tenant_id, "api_key_id")
         enabled = written.enabled
         if enabled is None:
             # What the platform writes over a tenant's disabled policy is new, and must take effect.
-            is_new = old is None or (change.actor.is_platform and old.spec.set_by == "tenant")
+            is_new = old is None or (edit.actor.is_platform and old.spec.set_by == "tenant")
             enabled = is_new or bool(old and old.spec.enabled)
         bounds = {
             name: min(max(getattr(written, name), 1), most) for name, most in CEILINGS.items()

@@ -7,8 +7,8 @@ from msgspec import UNSET, Struct, structs
 
 from synapass.control import removals
 from synapass.control.actors import Actor, forbidden
-from synapass.control.changes import Change
 from synapass.control.context import Control
+from synapass.control.edits import Edit
 from synapass.control.manage import tenants
 from synapass.control.manage.resource import Fields, ListQuery, Resource
 from synapass.control.manage.shapes import patched
@@ -64,8 +64,8 @@ class Tools(Resource[ToolSpec, Tool]):
                 body = structs.replace(body, version=old.version)
         return await super().patch(control, actor, id, body)
 
-    async def checked(self, change: Change, written: ToolSpec, old: Entry[Tool] | None) -> Tool:
-        await _check_owner(change, written)
+    async def checked(self, edit: Edit, written: ToolSpec, old: Entry[Tool] | None) -> Tool:
+        await _check_owner(edit, written)
         tool = recast(
             written,
             Tool,
@@ -73,13 +73,13 @@ class Tools(Resource[ToolSpec, Tool]):
             handler=written.handler or (written.name if written.kind == "builtin" else None),
             source_id=old.spec.source_id if old else None,
         )
-        _check_kind(change.actor, tool, old.spec if old else None)
+        _check_kind(edit.actor, tool, old.spec if old else None)
         return tool
 
-    async def remove(self, change: Change, entry: Entry[Tool], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[Tool], force: bool) -> None:
         if entry.source == "gateway":
-            await removals.remember(change.transaction, TOOLS.name, entry.spec.name, entry.source)
-        await super().remove(change, entry, force)
+            await removals.remember(edit.transaction, TOOLS.name, entry.spec.name, entry.source)
+        await super().remove(edit, entry, force)
 
     async def details(
         self, control: Control, actor: Actor, entries: Sequence[Entry[Tool]]
@@ -126,15 +126,15 @@ async def check_parameters(schema: dict[str, Any] | None, tenant_id: str | None 
     await check_for_registry(schema, tenant_id or "")
 
 
-async def _check_owner(change: Change, tool: ToolSpec) -> None:
-    if tool.owner == "platform" and not change.actor.is_platform:
+async def _check_owner(edit: Edit, tool: ToolSpec) -> None:
+    if tool.owner == "platform" and not edit.actor.is_platform:
         raise forbidden("owner: only an admin of the tenant `default` writes the platform's tools")
     if tool.owner == "platform" and tool.tenant_id:
         raise invalid("tenant_id: a tool that the platform owns has no tenant", "tenant_id")
     if tool.owner == "tenant" and not tool.tenant_id:
         raise invalid("tenant_id: this field is required when `owner` is `tenant`", "tenant_id")
     if tool.tenant_id:
-        await tenants.RESOURCE.referred(change, tool.tenant_id, "tenant_id")
+        await tenants.RESOURCE.referred(edit, tool.tenant_id, "tenant_id")
 
 
 def _check_kind(actor: Actor, tool: Tool, old: Tool | None) -> None:

@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 
 from synapass.control import addresses
 from synapass.control.actors import Actor, forbidden
-from synapass.control.changes import Change, changing
 from synapass.control.context import Control
+from synapass.control.edits import Edit, editing
 from synapass.control.manage.credentials import NewCredential, seal
 from synapass.control.manage.providers import CredentialFacts, drop_credential
 from synapass.control.manage.resource import Fields, Resource
@@ -41,7 +41,7 @@ class ToolSources(Resource[ToolSource, ToolSource]):
     shown: ClassVar = {"has_credential": bool, "credential": CredentialFacts | None}
 
     async def checked(
-        self, change: Change, written: ToolSource, old: Entry[ToolSource] | None
+        self, edit: Edit, written: ToolSource, old: Entry[ToolSource] | None
     ) -> ToolSource:
         if "@" in written.url:
             raise invalid("url: a credential goes in by `tool-sources/{id}/credential`", "url")
@@ -50,13 +50,13 @@ class ToolSources(Resource[ToolSource, ToolSource]):
         except ValueError as error:
             raise invalid(f"url: {str(error).replace('base URL', 'URL')}", "url") from None
         if old and addresses.origin(written.url) != addresses.origin(old.spec.url):
-            await _drop_credential(change, old.id)
+            await _drop_credential(edit, old.id)
         return written
 
-    async def remove(self, change: Change, entry: Entry[ToolSource], force: bool) -> None:
+    async def remove(self, edit: Edit, entry: Entry[ToolSource], force: bool) -> None:
         """Its tools and its credential go with it."""
-        await _drop_credential(change, entry.id)
-        await super().remove(change, entry, force)
+        await _drop_credential(edit, entry.id)
+        await super().remove(edit, entry, force)
 
     async def details(
         self, control: Control, actor: Actor, entries: Sequence[Entry[ToolSource]]
@@ -75,17 +75,17 @@ async def store_credential(
 ) -> CredentialFacts:
     """Seal and store the bearer token for an MCP server, in place of any earlier one."""
     _require_platform(actor)
-    async with changing(control, actor) as change:
-        await RESOURCE.entry(change.transaction, actor, id)
-        return await seal(change, id, body)
+    async with editing(control, actor) as edit:
+        await RESOURCE.entry(edit.transaction, actor, id)
+        return await seal(edit, id, body)
 
 
 async def delete_credential(control: Control, actor: Actor, id: str) -> None:
     """Delete an MCP server's stored credential."""
     _require_platform(actor)
-    async with changing(control, actor) as change:
-        await RESOURCE.entry(change.transaction, actor, id)
-        if not await _drop_credential(change, id):
+    async with editing(control, actor) as edit:
+        await RESOURCE.entry(edit.transaction, actor, id)
+        if not await _drop_credential(edit, id):
             raise GatewayError(Code.NOT_FOUND, "this source has no stored credential")
 
 
@@ -94,8 +94,8 @@ async def sync_tools(control: Control, actor: Actor, id: str) -> ToolSync:
     _require_platform(actor)
     summary = ToolSync()
     listed = await _listed(control, await RESOURCE.entry(control.database, actor, id), summary)
-    async with changing(control, actor, CATALOGUE) as change:
-        transaction = change.transaction
+    async with editing(control, actor, CATALOGUE) as edit:
+        transaction = edit.transaction
         await RESOURCE.entry(transaction, actor, id)
         for old in await TOOLS.select(transaction, "tenant_id IS NULL"):
             name, new = old.spec.name, listed.pop(old.spec.name, None)
@@ -110,7 +110,7 @@ async def sync_tools(control: Control, actor: Actor, id: str) -> ToolSync:
                 summary.updated.append(name)
         await TOOLS.insert(transaction, [TOOLS.new(tool) for tool in listed.values()])
         summary.added = list(listed)
-        change.audit("sync", RESOURCE.name, id, after=summary)
+        edit.audit("sync", RESOURCE.name, id, after=summary)
     return summary
 
 
@@ -154,9 +154,9 @@ def _registered_name(source: str, name: str) -> str:
     return whole if USUAL_NAME.fullmatch(whole) else f"{source}__{portable_name(name)}"[:64]
 
 
-async def _drop_credential(change: Change, id: str) -> bool:
-    if credential := await CREDENTIALS.find(change.transaction, "provider_id", id):
-        await drop_credential(change, credential)
+async def _drop_credential(edit: Edit, id: str) -> bool:
+    if credential := await CREDENTIALS.find(edit.transaction, "provider_id", id):
+        await drop_credential(edit, credential)
     return credential is not None
 
 

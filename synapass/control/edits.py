@@ -18,8 +18,8 @@ from synapass.store.database import ConstraintError, Transaction
 log = structlog.get_logger()
 
 
-class Change(Struct):
-    """A write under way. It is unrelated to `core.changes.Change`, a line of a receipt."""
+class Edit(Struct):
+    """A write under way."""
 
     control: Control
     actor: Actor
@@ -46,31 +46,31 @@ class Change(Struct):
 
 
 @asynccontextmanager
-async def changing(control: Control, actor: Actor, *topics: str) -> AsyncIterator[Change]:
+async def editing(control: Control, actor: Actor, *topics: str) -> AsyncIterator[Edit]:
     """All changes take turns, on every replica, so what one has checked holds until it commits."""
     try:
         async with control.database.transaction(CATALOGUE) as transaction:
-            change = Change(control, actor, transaction, set(topics))
-            yield change
+            edit = Edit(control, actor, transaction, set(topics))
+            yield edit
     except ConstraintError:
         raise GatewayError(Code.CONFLICT, "this clashes with something that exists") from None
-    if ACCESS in change.topics:
-        control.keyring.forget(change.owner_id)
+    if ACCESS in edit.topics:
+        control.keyring.forget(edit.owner_id)
     # The change stands whatever happens now, and periodic reads catch up with it.
-    await asyncio.gather(_tell_others(change), _reload(change))
+    await asyncio.gather(_tell_others(edit), _reload(edit))
 
 
-async def _tell_others(change: Change) -> None:
+async def _tell_others(edit: Edit) -> None:
     try:
-        for topic in change.topics:
-            await change.control.database.notify(topic)
+        for topic in edit.topics:
+            await edit.control.database.notify(topic)
     except StoreUnavailableError as error:
         log.warning("replicas not told of a change", reason=error.message)
-    for event in change.events:
+    for event in edit.events:
         await event()
 
 
-async def _reload(change: Change) -> None:
-    catalogue = change.control.catalogue
-    if CATALOGUE in change.topics and catalogue.is_started:
+async def _reload(edit: Edit) -> None:
+    catalogue = edit.control.catalogue
+    if CATALOGUE in edit.topics and catalogue.is_started:
         await catalogue.try_reload()
