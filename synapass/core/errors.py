@@ -114,15 +114,17 @@ class UpstreamError(GatewayError):
         retry_after: float | None = None,
         upstream_status: int | None = None,
         unreachable: bool = False,
+        forbids_retry: bool = False,
     ) -> None:
         super().__init__(code, message, param=param, retry_after=retry_after)
         self.cause = cause
         self.upstream_status = upstream_status
         self.unreachable = unreachable  # none of the request was sent, so it cannot be to blame
+        self.forbids_retry = forbids_retry  # the provider's word, which binds only its own lane
 
     @property
     def retryable(self) -> bool:
-        return self.cause is not Cause.LANE and super().retryable
+        return self.cause is not Cause.LANE and not self.forbids_retry and super().retryable
 
 
 def garbled(what: str) -> UpstreamError:

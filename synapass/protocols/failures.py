@@ -70,6 +70,8 @@ def classify(
         param=_shortened(param, 200) if isinstance(param, str) else None,
         retry_after=retry_after(headers) if headers else None,
         upstream_status=status,
+        # OpenAI's and Anthropic's SDKs obey `true` as well, but that could bill a call twice.
+        forbids_retry=headers is not None and headers.get("x-should-retry") == "false",
     )
 
 

@@ -34,16 +34,19 @@ class Failover:
         retry = self._policy.retry
         calls = sum(failed is lane for failed, _ in self._failures)
         asked = error.retry_after or 0
-        if error.cause is Cause.PASSING and calls < retry.max_attempts and asked <= _LONGEST_PAUSE:
+        may_pass = error.cause is Cause.PASSING and not error.forbids_retry
+        if may_pass and calls < retry.max_attempts and asked <= _LONGEST_PAUSE:
             pause = max(asked, retry.initial_backoff * retry.multiplier ** (calls - 1))
             self._queue.append((lane, now + pause))
 
     def verdict(self) -> UpstreamError | None:
         """The failure to report: the one that tells the caller most about what to do next."""
-        errors = [error for _, error in self._failures]
-        about_request = [error for error in errors if error.cause is Cause.REQUEST]
-        worth_retrying = [error for error in reversed(errors) if error.retryable]
-        return next(iter(about_request or worth_retrying or errors), None)
+        about_request = [error for _, error in self._failures if error.cause is Cause.REQUEST]
+        # A provider's word not to retry outdates the earlier failures of that lane.
+        final = {lane: error for lane, error in self._failures if error.forbids_retry}
+        standing = [final.get(lane, error) for lane, error in self._failures]
+        worth_retrying = [error for error in reversed(standing) if error.retryable]
+        return next(iter(about_request or worth_retrying or standing), None)
 
     def _may_follow(self, other: Lane, failed: Lane, error: UpstreamError) -> bool:
         """If the request was at fault, only another server or a larger window can do better."""

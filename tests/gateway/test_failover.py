@@ -13,6 +13,7 @@ from tests.support.services import free_port
 OVERFLOW = failure(400, "This model's maximum context length is 8192 tokens")
 FILTERED = failure(400, "refused", code="content_filter")
 BAD_GZIP = answer(b"not gzip", headers={"Content-Encoding": "gzip"})
+NO_RETRY, RETRY = {"X-Should-Retry": "false"}, {"X-Should-Retry": "true"}
 
 # A reply; the status and code for the client; the calls to a lone lane; `x-should-retry`.
 CLASSES = {
@@ -23,6 +24,10 @@ CLASSES = {
     "429": (failure(429), 429, "rate_limited", 2, True),
     "408": (failure(408), 504, "timeout", 2, True),
     "504": (failure(504), 504, "timeout", 1, True),
+    "500, no retry": (failure(500, headers=NO_RETRY), 502, "upstream_error", 1, False),
+    "429, no retry": (failure(429, headers=NO_RETRY), 429, "rate_limited", 1, False),
+    "504, retry": (failure(504, headers=RETRY), 504, "timeout", 1, True),
+    "400, retry": (failure(400, headers=RETRY), 400, "invalid_request", 1, False),
     "402": (failure(402), 402, "quota_exceeded", 1, False),
     "quota as 429": (failure(429, code="insufficient_quota"), 402, "quota_exceeded", 1, False),
     "401": (failure(401), 502, "upstream_error", 1, False),
@@ -176,6 +181,17 @@ async def test_a_long_retry_after_is_left_to_the_client(gateway, provider):
         "60",
         1,
     )
+
+
+async def test_a_client_is_told_to_retry_only_while_some_lane_allows_it(serve, provider, backup):
+    gateway = await serve(provider, backup)
+    provider.script(failure(500), failure(500, headers=NO_RETRY))
+    assert (await gateway.chat(ask(model="primary/model"))).headers["x-should-retry"] == "false"
+
+    provider.always(failure(500))
+    backup.always(failure(500, headers=NO_RETRY))
+    assert (await gateway.chat(ask())).headers["x-should-retry"] == "true"
+    assert len(backup.requests) == 1
 
 
 async def test_a_redirect_is_not_followed(serve, provider, backup):
