@@ -60,7 +60,7 @@ class Dispatcher:
 
 
 def to_the_end(work: Awaitable[T]) -> Awaitable[T]:
-    """A caller that hangs up must not leave a write committed but unapplied or unaudited."""
+    """A caller that hangs up must not leave a write committed but unapplied."""
     write = asyncio.ensure_future(work)
     _writes.add(write)
     write.add_done_callback(_writes.discard)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 import structlog
@@ -14,6 +14,7 @@ from synapass.control.paging import Page, where
 from synapass.core.clock import moment, now_ms
 from synapass.core.codec import encode
 from synapass.core.ids import new_id
+from synapass.store.database import Transaction
 
 _COLUMNS = ("id", "created_at", "tenant_id", "actor_id", "action", "resource", "resource_id")
 
@@ -43,6 +44,14 @@ class AuditEvent(Struct, kw_only=True):
     after: Any
 
 
+class Details(TypedDict, total=False):
+    """`before` and `after` are what a read would show, so they hold no secret."""
+
+    tenant_id: str | None  # whose admins see the event too
+    before: object
+    after: object
+
+
 class AuditQuery(Page, kw_only=True):
     action: str | None = None
     resource: str | None = None
@@ -55,40 +64,43 @@ class AuditLog(Struct):
     total: int
 
 
+async def write_event(
+    transaction: Transaction,
+    actor: Actor,
+    action: str,
+    resource: str,
+    resource_id: str | None = None,
+    **details: Unpack[Details],
+) -> None:
+    """In the transaction that makes the change, so that no crash leaves one without the other."""
+    now = now_ms()
+    event = AuditEvent(
+        id=new_id("aud"),
+        created_at=moment(now),
+        actor=AuditActor(actor.kind, actor.id, actor.name, actor.confined_to),
+        action=action,
+        resource=resource,
+        resource_id=resource_id,
+        tenant_id=details.get("tenant_id"),
+        before=details.get("before"),
+        after=details.get("after"),
+    )
+    row = (event.id, now, event.tenant_id, actor.id, action, resource, resource_id)
+    await transaction.insert("audit_events", (*_COLUMNS, "event"), [(*row, encode(event).decode())])
+
+
 async def audit(
     control: Control,
     actor: Actor,
     action: str,
     resource: str,
     resource_id: str | None = None,
-    *,
-    tenant_id: str | None = None,
-    before: object = None,
-    after: object = None,
+    **details: Unpack[Details],
 ) -> None:
-    """Call it once the change is committed. It never fails, since the change stands regardless.
-
-    `before` and `after` are what a read would show, so they hold no secret. The admins of
-    `tenant_id` see the event too.
-    """
-    event_id, now = new_id("aud"), now_ms()
+    """For a deed that stores nothing, such as a probe. That is done, so this never fails."""
     try:
-        event = AuditEvent(
-            id=event_id,
-            created_at=moment(now),
-            actor=AuditActor(actor.kind, actor.id, actor.name, actor.confined_to),
-            action=action,
-            resource=resource,
-            resource_id=resource_id,
-            tenant_id=tenant_id,
-            before=before,
-            after=after,
-        )
-        row = (event_id, now, tenant_id, actor.id, action, resource, resource_id)
         async with control.database.transaction() as transaction:
-            await transaction.insert(
-                "audit_events", (*_COLUMNS, "event"), [(*row, encode(event).decode())]
-            )
+            await write_event(transaction, actor, action, resource, resource_id, **details)
     except Exception as error:
         log.error(
             "audit event not stored",

@@ -1,15 +1,16 @@
-"""One change by an operator: committed whole, applied at once, then audited."""
+"""One change by an operator: committed whole with its audit events, then applied at once."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Unpack
 
 import structlog
 from msgspec import Struct
 
 from synapass.control.actors import Actor
-from synapass.control.audit import audit
+from synapass.control.audit import Details, write_event
 from synapass.control.context import Control
 from synapass.control.resources import ACCESS, CATALOGUE
 from synapass.core.errors import Code, GatewayError, StoreUnavailableError
@@ -29,20 +30,11 @@ class Edit(Struct):
     events: list[Callable[[], Awaitable[None]]] = []
 
     def audit(
-        self,
-        action: str,
-        resource: str,
-        resource_id: str | None = None,
-        *,
-        tenant_id: str | None = None,
-        before: object = None,
-        after: object = None,
+        self, action: str, resource: str, resource_id: str | None = None, **details: Unpack[Details]
     ) -> None:
-        """Record an event, if the change is committed."""
-        subject = (self.control, self.actor, action, resource, resource_id)
-        self.events.append(
-            partial(audit, *subject, tenant_id=tenant_id, before=before, after=after)
-        )
+        """Add an event, which is committed with the edit."""
+        subject = (self.transaction, self.actor, action, resource, resource_id)
+        self.events.append(partial(write_event, *subject, **details))
 
 
 @asynccontextmanager
@@ -52,6 +44,8 @@ async def editing(control: Control, actor: Actor, *topics: str) -> AsyncIterator
         async with control.database.transaction(CATALOGUE) as transaction:
             edit = Edit(control, actor, transaction, set(topics))
             yield edit
+            for write in edit.events:
+                await write()
     except ConstraintError:
         raise GatewayError(Code.CONFLICT, "this clashes with something that exists") from None
     if ACCESS in edit.topics:
@@ -66,8 +60,6 @@ async def _tell_others(edit: Edit) -> None:
             await edit.control.database.notify(topic)
     except StoreUnavailableError as error:
         log.warning("replicas not told of a change", reason=error.message)
-    for event in edit.events:
-        await event()
 
 
 async def _reload(edit: Edit) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from synapass.control.actors import Actor, forbidden
-from synapass.control.audit import audit
+from synapass.control.audit import write_event
 from synapass.control.context import Control
 from synapass.control.operators import passwords
 from synapass.control.operators.lockout import lift_lockouts
@@ -57,7 +57,7 @@ async def add_operator(control: Control, actor: Actor, body: NewOperator) -> Ope
     password_hash = await vetted_hash(body)
     async with control.database.transaction(LOCK) as transaction:
         operator = await insert_operator(transaction, body.username, password_hash)
-    await audit(control, actor, "create", "operator", operator.id, after=operator)
+        await write_event(transaction, actor, "create", "operator", operator.id, after=operator)
     return operator
 
 
@@ -67,7 +67,7 @@ async def remove_operator(control: Control, actor: Actor, id: str) -> None:
         if not (found := await _select(transaction, "id = ?", id)):
             raise GatewayError(Code.NOT_FOUND, "there is no operator with this id")
         await transaction.execute("DELETE FROM operators WHERE id = ?", id)
-    await audit(control, actor, "delete", "operator", id, before=found[0])
+        await write_event(transaction, actor, "delete", "operator", id, before=found[0])
 
 
 async def reset_password(control: Control, actor: Actor, username: str, password: str) -> None:
@@ -80,7 +80,7 @@ async def reset_password(control: Control, actor: Actor, username: str, password
             raise GatewayError(Code.NOT_FOUND, f"no operator has this name; there are: {names}")
         await store_password(transaction, account.id, password_hash, keep=None)
         await lift_lockouts(transaction, username)
-    await audit(control, actor, "reset_password", "operator", account.id)
+        await write_event(transaction, actor, "reset_password", "operator", account.id)
 
 
 class Account(Struct, frozen=True):

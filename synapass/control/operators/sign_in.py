@@ -8,7 +8,7 @@ import structlog
 from msgspec import Meta
 
 from synapass.control.actors import Actor, forbidden
-from synapass.control.audit import audit
+from synapass.control.audit import write_event
 from synapass.control.context import Control
 from synapass.control.operators import accounts, passwords
 from synapass.control.operators.accounts import LOCK, Account, NewOperator
@@ -75,7 +75,8 @@ async def set_up(
             operator = await accounts.insert_operator(transaction, new.username, password_hash)
             lifetime = control.config.auth.session_ttl
             session = await begin_session(transaction, operator.id, operator.username, lifetime)
-    await audit(control, sponsor or session.actor, "setup", "operator", operator.id, after=operator)
+            actor = sponsor or session.actor
+            await write_event(transaction, actor, "setup", "operator", operator.id, after=operator)
     return session
 
 
@@ -86,16 +87,18 @@ async def log_in(control: Control, login: Login, address: Address) -> Session:
         async with proof as (transaction, account):
             lifetime = control.config.auth.session_ttl
             session = await begin_session(transaction, account.id, account.username, lifetime)
-    whence = {"address": address and str(address)}
-    await audit(control, session.actor, "login", "operator", account.id, after=whence)
+            whence = {"address": address and str(address)}
+            await write_event(
+                transaction, session.actor, "login", "operator", account.id, after=whence
+            )
     return session
 
 
 async def log_out(control: Control, session: Session) -> None:
     async with control.database.transaction(LOCK) as transaction:
         await end_session(transaction, session)
+        await write_event(transaction, session.actor, "logout", "operator", session.operator_id)
     control.metrics.auth_events.labels("logout").inc()
-    await audit(control, session.actor, "logout", "operator", session.operator_id)
 
 
 async def change_password(
@@ -109,7 +112,7 @@ async def change_password(
         proof = _proven(control, session.username, change.current_password, address, wrong)
         async with proof as (transaction, account):
             await accounts.store_password(transaction, account.id, password_hash, keep=session)
-    await audit(control, session.actor, "change_password", "operator", account.id)
+            await write_event(transaction, session.actor, "change_password", "operator", account.id)
 
 
 @asynccontextmanager

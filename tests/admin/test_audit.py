@@ -1,0 +1,59 @@
+"""A change and its audit event are stored together, or neither is."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from synapass.store.opening import open_database
+from tests.operators.support import PASSWORD, Browser, owner
+
+ANOTHER = "another-long-passphrase"
+
+
+@pytest.fixture
+def without_audit(gateways, database_url):
+    """Within it every write stops just short of its event, as it would at a `kill -9`."""
+
+    async def rename(old, new):
+        database = await open_database(database_url, gateways.data_dir)
+        async with database.transaction() as transaction:
+            await transaction.execute(f"ALTER TABLE {old} RENAME TO {new}")
+        await database.close()
+
+    @asynccontextmanager
+    async def without_audit():
+        await rename("audit_events", "elsewhere")
+        yield
+        await rename("elsewhere", "audit_events")
+
+    return without_audit
+
+
+async def test_no_resource_changes_without_its_event(admin, without_audit):
+    key = await admin.mint(await admin.tenant("acme"))
+    async with without_audit():
+        await admin.send("POST tenants", {"slug": "unseen", "name": "unseen"})
+        await admin.send(f"DELETE keys/{key.id}")
+    assert await admin.named("tenants", "unseen") is None
+    assert (await admin(f"GET keys/{key.id}"))["status"] == "active"
+
+    await admin(f"DELETE keys/{key.id}")
+    assert await admin.actions(key.id) == ["create api_key", "revoke api_key"]
+
+
+async def test_no_account_or_session_changes_without_its_event(admin, without_audit):
+    async with without_audit():
+        await Browser(admin.gateway).set_up(key=admin.gateway.key)
+    browser = await owner(admin.gateway)
+    other = await browser.send("POST operators", {"username": "other", "password": ANOTHER})
+    before = await admin("GET operators")
+    async with without_audit():
+        await browser.send("POST operators", {"username": "unseen", "password": ANOTHER})
+        await browser.send(f"DELETE operators/{other.json['id']}")
+        await browser.send(
+            "POST auth/password", {"current_password": PASSWORD, "password": ANOTHER}
+        )
+        await Browser(admin.gateway).log_in()
+        await browser.send("POST auth/logout")
+    assert await admin("GET operators") == before
+    assert await browser.status("GET auth/me") == 200
