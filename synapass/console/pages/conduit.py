@@ -3,7 +3,6 @@
 from aiohttp import web
 from msgspec import structs
 
-from synapass.console.forms import fingerprint
 from synapass.console.manage import choices
 from synapass.console.manage.editing import back
 from synapass.console.page import Page, Pages
@@ -17,11 +16,11 @@ _WRITTEN = FamilySpec.__struct_fields__
 
 
 async def edit_families(page: Page) -> web.Response:
-    live = (await families.list_families(page.control)).families
-    written = [{name: getattr(one, name) for name in _WRITTEN} for one in live]
+    live = await families.list_families(page.control)
+    written = [{name: getattr(one, name) for name in _WRITTEN} for one in live.families]
     form = page.form(
         families.NewFamilies,
-        {"families": written or [{}], "version": fingerprint(written)},
+        {"families": written or [{}], "version": live.version},
         only=("families",),
         omit=("families.upstream_id", "families.serving"),
         labels={"families.id": "Name"},
@@ -33,12 +32,11 @@ async def edit_families(page: Page) -> web.Response:
     )
     if form.posted:
         with form.catching():
-            form.refuse_if_stale()
             saved = await families.put_families(page.control, page.actor, form.value())
             if any(len(one.serving) < len(one.lanes) for one in saved.families):
                 return page.redirect(_MAP, "Saved. Some lanes do not serve yet.", "warn")
             return page.redirect("conduit", "Saved.")
-    return page.render("conduit/families.html", form=form, any_live=bool(live))
+    return page.render("conduit/families.html", form=form, any_live=bool(written))
 
 
 async def supply_map(page: Page) -> web.Response:

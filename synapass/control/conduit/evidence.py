@@ -69,19 +69,20 @@ async def gather_evidence(database: Database, snapshot: Snapshot, canary: Canary
     # An endpoint can send a request for any name to Conduit.
     is_forced = any((one.forced_model or "").lower() in names for one in snapshot.endpoints)
 
-    served: defaultdict[tuple[str, int], list[_Request]] = defaultdict(list)
+    # By family and whether in the canary: the live number moves when another family is renamed.
+    served: defaultdict[tuple[str, bool], list[_Request]] = defaultdict(list)
     since, read = canary.started_at, 0
     async for started_at, request in _newest(database, since, set() if is_forced else names):
         if choice := request.choice:
-            served[choice.family, choice.revision].append(request)
+            served[choice.family, choice.revision == canary.revision].append(request)
         if (read := read + 1) == MOST_REQUESTS:
             since = started_at
             break
     comparisons = [
         Comparison(
             live.id,
-            _showing(tried.release, served[live.id, canary.revision]),
-            _showing(live.release, served[live.id, conduit.revision]),
+            _showing(tried.release, served[live.id, True]),
+            _showing(live.release, served[live.id, False]),
         )
         for live, tried in changed
     ]

@@ -8,14 +8,19 @@ from synapass.classifier import VERSION
 from synapass.control.actors import Actor
 from synapass.control.conduit.gates import check_gate
 from synapass.control.conduit.layout import uncovered_tasks, with_families
-from synapass.control.conduit.storage import read_conduit, write_conduit
+from synapass.control.conduit.storage import (
+    admitted_lanes,
+    families_version,
+    read_conduit,
+    write_conduit,
+)
 from synapass.control.conduit.supply import in_view, with_order
 from synapass.control.context import Control
 from synapass.control.edits import editing
-from synapass.control.manage.resource import conflict
+from synapass.control.manage.resource import check_version, conflict
 from synapass.control.paging import EVERYTHING, Page
 from synapass.control.resources import CATALOGUE, recast
-from synapass.core.conduit import FamilySpec, Task, check_families
+from synapass.core.conduit import Conduit, FamilySpec, Task, check_families
 from synapass.core.errors import invalid
 from synapass.core.policy import Name, Section
 from synapass.routing.conduit.supply import supply_of
@@ -33,6 +38,7 @@ class FamilyView(Struct, kw_only=True):
 class Families(Struct, kw_only=True):
     families: list[FamilyView]
     total: int
+    version: int
     revision: int | None  # the live one
     classifier_version: str
     hysteresis: bool
@@ -48,6 +54,7 @@ class NewFamilies(Section, frozen=True, kw_only=True):
     """Takes back whatever a read gave."""
 
     families: Annotated[tuple[ReturnedFamily, ...], Meta(max_length=64)]
+    version: int | None = None  # given, it must be the current one
     total: Any = None
     revision: Any = None
     classifier_version: Any = None
@@ -60,15 +67,16 @@ class NewFamilies(Section, frozen=True, kw_only=True):
 
 async def list_families(control: Control, query: Page = EVERYTHING) -> Families:
     """List the families at their live releases, with whatever needs attention."""
+    version = await families_version(control.database)  # first, so never newer than what is shown
     snapshot = await in_view(control)
     conduit = snapshot.conduit
     shown = [
         FamilyView(
             **structs.asdict(family),
-            lanes=[one.lane for one in conduit.sources if one.supplies(family) and one.admitted],
+            lanes=lanes,
             serving=[lane.name for lane in supply_of(snapshot, family).lanes],
         )
-        for family in conduit.families
+        for family, lanes in admitted_lanes(conduit).items()
     ]
     unserved = [
         f"the family `{one.id}` has no active source; the supply map shows what its lanes wait for"
@@ -78,6 +86,7 @@ async def list_families(control: Control, query: Page = EVERYTHING) -> Families:
     return Families(
         families=query.of(shown),
         total=len(shown),
+        version=version,
         revision=conduit.revision or None,
         classifier_version=VERSION,
         hysteresis=conduit.hysteresis,
@@ -89,6 +98,8 @@ async def put_families(control: Control, actor: Actor, body: NewFamilies) -> Fam
     """Replace the families. A lane that is new to one must still be qualified and enabled."""
     async with editing(control, actor, CATALOGUE) as edit:
         before = await read_conduit(edit.transaction)
+        if not _repeats(body, before):  # a retry overwrites nothing
+            check_version(body, await families_version(edit.transaction))
         if body.hysteresis not in (None, before.hysteresis):
             raise invalid("hysteresis: set `conduit.hysteresis` in the config file", "hysteresis")
         after = await with_families(edit.transaction, before, body.families, actor.name)
@@ -106,3 +117,10 @@ async def put_families(control: Control, actor: Actor, body: NewFamilies) -> Fam
         written = [recast(spec, FamilySpec) for spec in body.families]
         edit.audit("update", "conduit_families", before=before.families, after=written)
     return await list_families(control)
+
+
+def _repeats(body: NewFamilies, conduit: Conduit) -> bool:
+    live = admitted_lanes(conduit).items()
+    return [(one.id, one.release, one.tasks, list(one.lanes)) for one in body.families] == [
+        (one.id, one.release, one.tasks, lanes) for one, lanes in live
+    ]

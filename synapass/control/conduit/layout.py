@@ -10,7 +10,7 @@ from synapass.control.conduit.storage import (
     Revision,
     add_revision,
     count_revisions,
-    find_revision,
+    newest_revisions,
 )
 from synapass.core.clock import moment, now_ms
 from synapass.core.conduit import TASKS, Conduit, Family, FamilySpec, Pin, Source
@@ -44,17 +44,31 @@ async def write_revision(
 async def with_families(
     transaction: Transaction, conduit: Conduit, specs: Sequence[FamilySpec | Family], author: str
 ) -> Conduit:
-    """Make these the families. One that is live keeps its release, which only promotion moves."""
-    live = await find_revision(transaction, conduit.revision)
-    pins = {pin.id: pin for pin in (*(live.families if live else ()), *conduit.pins)}
+    """Make these the families. One that is live keeps its release, which only promotion moves.
+
+    Adding, removing or renaming one writes a revision, so that the live one always lists them.
+    """
+    pins = {pin.id: pin for pin in (*await _pins_since_promotion(transaction), *conduit.pins)}
     families = tuple(
         Family(**structs.asdict(pins.get(spec.id, spec.pin)), tasks=spec.tasks) for spec in specs
     )
-    conduit = structs.replace(conduit, families=families)
-    if live is None and families:
-        first = await write_revision(transaction, conduit, "first", conduit.pins, author)
-        return structs.replace(conduit, revision=first.number)
-    return conduit
+    after = structs.replace(conduit, families=families)
+    if set(after.pins) == set(conduit.pins):
+        return after
+    origin: Origin = "families" if conduit.revision else "first"
+    revision = await write_revision(transaction, conduit, origin, after.pins, author)
+    return structs.replace(after, revision=revision.number)
+
+
+async def _pins_since_promotion(transaction: Transaction) -> list[Pin]:
+    """Removed families too, or removing one and adding it again would move its release."""
+    pins: list[Pin] = []
+    for revision in await newest_revisions(transaction):
+        if not revision.is_candidate:
+            pins += revision.families
+            if revision.origin != "families":
+                break
+    return pins
 
 
 def with_sources(conduit: Conduit, pin: Pin, sources: Iterable[Source]) -> Conduit:

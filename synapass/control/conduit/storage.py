@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from synapass.core.codec import encode
-from synapass.core.conduit import Conduit, Pin
+from synapass.core.conduit import Conduit, Family, Pin
 from synapass.store.database import Queries, Transaction
 
-Origin = Literal["first", "authored", "file", "promotion", "rollback"]
+Origin = Literal["first", "families", "authored", "file", "promotion", "rollback"]
 
 
 class Revision(Struct, frozen=True, kw_only=True):
@@ -40,7 +40,25 @@ async def read_conduit(queries: Queries) -> Conduit:
 
 
 async def write_conduit(transaction: Transaction, conduit: Conduit) -> None:
-    await transaction.execute("UPDATE conduit SET state = ?", encode(conduit).decode())
+    """The version moves only with what a write of the families could undo."""
+    before = await read_conduit(transaction)
+    has_moved = [*admitted_lanes(before).items()] != [*admitted_lanes(conduit).items()]
+    await transaction.execute(
+        "UPDATE conduit SET state = ?, families_version = families_version + ?",
+        *(encode(conduit).decode(), int(has_moved)),
+    )
+
+
+async def families_version(queries: Queries) -> int:
+    [(version,)] = await queries.fetch("SELECT families_version FROM conduit")
+    return int(version)
+
+
+def admitted_lanes(conduit: Conduit) -> dict[Family, list[str]]:
+    return {
+        family: [one.lane for one in conduit.sources if one.supplies(family) and one.admitted]
+        for family in conduit.families
+    }
 
 
 async def find_revision(queries: Queries, number: int) -> Revision | None:

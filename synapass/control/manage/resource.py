@@ -110,13 +110,13 @@ class Resource(Generic[Written, Spec]):
         else:
             old = await self.namesake(edit.transaction, written)
         if not (old and self.fields(old) == self._kept(written)):  # a retry overwrites nothing
-            _check_version(body, old)
+            check_version(body, old.version if old else None)
         return await self.save(edit, written, old)
 
     async def patch(self, control: Control, actor: Actor, id: str, body: Struct) -> Any:
         async with editing(control, actor, *self.topics) as edit:
             old = await self.entry(edit.transaction, actor, id)
-            _check_version(body, old)
+            check_version(body, old.version)
             entry = await self.save(edit, patched(self.fields(old), body, self.written), old)
         return await self.show_one(control, actor, entry)
 
@@ -166,7 +166,7 @@ class Resource(Generic[Written, Spec]):
         try:
             self.table.check_readable(spec)
         except msgspec.ValidationError as error:
-            raise refusal(error) from None
+            raise refusal(error, kind=self.table.spec) from None
 
     def audit(
         self, edit: Edit, action: str, old: Entry[Spec] | None, new: Entry[Spec] | None
@@ -260,8 +260,8 @@ class Resource(Generic[Written, Spec]):
         return [{name: getattr(entry.spec, name) for name in self.shown} for entry in entries]
 
 
-def _check_version(body: Struct, old: Entry[Any] | None) -> None:
-    if getattr(body, "version", None) not in (None, UNSET, old and old.version):
+def check_version(body: Struct, current: int | None) -> None:
+    if getattr(body, "version", None) not in (None, UNSET, current):
         raise conflict("version: it has been changed since; read it again", "version")
 
 
