@@ -40,7 +40,7 @@ async def signed_in(control: Control, visit: Visit) -> Actor | None:
 
 async def state(control: Control, visit: Visit) -> AuthState:
     """Say whether to show the setup form, the login form or neither."""
-    is_local = _origin(control, visit).is_local
+    is_local = checked_origin(control, visit).is_local
     setup = await operators.setup_state(control.database, is_local=is_local)
     session = await _session(control, visit)
     return AuthState(
@@ -53,7 +53,7 @@ async def state(control: Control, visit: Visit) -> AuthState:
 
 async def setup(control: Control, visit: Visit, body: operators.NewOperator) -> web.Response:
     """Make the first operator, and sign them in."""
-    origin, headers = _origin(control, visit), visit.http.headers
+    origin, headers = checked_origin(control, visit), visit.http.headers
     gatekeeper = Gatekeeper(control.keyring, control.config.auth.header_name)
     sponsor = None
     setup = await operators.setup_state(control.database, is_local=origin.is_local)
@@ -65,7 +65,7 @@ async def setup(control: Control, visit: Visit, body: operators.NewOperator) -> 
 
 async def login(control: Control, visit: Visit, body: operators.Login) -> web.Response:
     """Sign in, for a session cookie."""
-    origin = _origin(control, visit)
+    origin = checked_origin(control, visit)
     session = await operators.log_in(control, body, origin.address)
     return _with_cookie(control, origin, visit.json(_shown(session)), session)
 
@@ -79,7 +79,7 @@ async def me(control: Control, visit: Visit) -> SignedInAs:
 
 async def logout(control: Control, visit: Visit) -> web.Response:
     """End this session, if there is one."""
-    origin = _origin(control, visit)
+    origin = checked_origin(control, visit)
     if session := await _session(control, visit):
         await operators.log_out(control, session)
     return _with_cookie(control, origin, web.Response(status=204, headers=visit.headers()), None)
@@ -89,10 +89,10 @@ async def password(control: Control, visit: Visit, body: operators.PasswordChang
     """Change the signed-in operator's password, and end their other sessions."""
     if not (session := await _session(control, visit)):
         raise forbidden("a key has no password; sign in as an operator")
-    await operators.change_password(control, session, body, _origin(control, visit).address)
+    await operators.change_password(control, session, body, checked_origin(control, visit).address)
 
 
-def _origin(control: Control, visit: Visit) -> Origin:
+def checked_origin(control: Control, visit: Visit) -> Origin:
     """Refuses a write from another site. `SameSite` alone admits other ports and subdomains."""
     origin = origin_of(visit.http, control.config.server.trusted_proxies)
     if origin.is_cross_site and visit.http.method not in ("GET", "HEAD"):
@@ -102,7 +102,7 @@ def _origin(control: Control, visit: Visit) -> Origin:
 
 async def _session(control: Control, visit: Visit) -> Session | None:
     if token := visit.http.cookies.get(COOKIE):
-        _origin(control, visit)
+        checked_origin(control, visit)
     return await operators.find_session(control, token)
 
 

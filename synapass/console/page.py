@@ -28,6 +28,7 @@ Handler = Callable[..., Awaitable[web.StreamResponse]]
 Pages = dict[str, Handler]  # by methods and path, such as "GET POST keys/{id}"
 
 ROOT = "/console"
+SENT_FROM = "_sent_from"
 
 _FLASH = "synapass_flash"
 _HEADERS = {
@@ -59,11 +60,18 @@ class Page:
         self.actor = actor
         self.url = visit.http.rel_url
         self.posted: MultiDict[str] | None = None
+        self.draft: MultiDict[str] | None = None  # fills its form in again, and is not acted on
         self._forms: list[Form[Any]] = []
 
     @property
+    def typed(self) -> MultiDict[str] | None:
+        return self.posted if self.draft is None else self.draft
+
+    @property
     def referrer(self) -> URL | None:
-        return own_url(self.visit.http.headers.get("Referer", ""))
+        """The page that the operator was on, even if they had to sign in on the way."""
+        held = self.typed.get(SENT_FROM) if self.typed else None
+        return own_url(held or self.visit.http.headers.get("Referer", ""))
 
     def query(self, kind: type[T], **defaults: object) -> T:
         """The query string, without the parameters that are blank or that `kind` lacks."""
@@ -72,14 +80,15 @@ class Page:
         try:
             return msgspec.convert(defaults | given, kind, strict=False, dec_hook=decode_custom)
         except msgspec.ValidationError as error:
-            raise refusal(error) from None
+            raise refusal(error, kind=kind) from None
 
     def form(
         self, kind: type[T], initial: object = None, *, name: str = "", **layout: Unpack[Layout]
     ) -> Form[T]:
         """A page with several forms names them, so that only the one that was sent is `posted`."""
-        is_sent = self.posted is not None and self.posted.get("_form", "") == name
-        form = Form(kind, initial, self.posted if is_sent else None, name, layout)
+        is_sent = self.typed is not None and self.typed.get("_form", "") == name
+        form = Form(kind, initial, self.typed if is_sent else None, name, layout)
+        form.posted = is_sent and self.draft is None
         self._forms.append(form)
         return form
 

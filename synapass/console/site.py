@@ -9,6 +9,7 @@ from yarl import URL
 from synapass.admin import auth
 from synapass.admin.dispatch import to_the_end
 from synapass.console import assets
+from synapass.console.holding import DRAFT, hold
 from synapass.console.page import ROOT, Handler, Host, Page
 from synapass.console.pages import OPEN_PAGES, PAGES, STREAMS
 from synapass.console.sample import Sample
@@ -43,15 +44,22 @@ class Site:
 
     async def _serve(self, route: str, handler: Handler, visit: Visit) -> web.StreamResponse:
         page = Page(self._host, visit, _NOBODY)
+        is_form = visit.http.method == "POST" and route not in STREAMS
+        has_form = route.startswith("GET ")
         try:
             # This also refuses a write that another site's page sent with the operator's cookie.
             if actor := await auth.signed_in(self._control, visit):
                 page.actor = actor
             elif route not in OPEN_PAGES:
-                return _to_sign_in(page)
-            if visit.http.method != "POST" or route in STREAMS:
+                fields = await self._read_form(visit) if is_form else None
+                return hold(page, fields, has_form=has_form) if fields else _to_sign_in(page)
+            if not is_form:
                 return await handler(page, **visit.path_values)
-            page.posted = await self._read_form(visit)
+            fields = await self._read_form(visit)
+            if has_form and DRAFT in fields:
+                page.draft = fields
+            else:
+                page.posted = fields
             return await to_the_end(handler(page, **visit.path_values))
         except Exception as error:
             if visit.http.writer.output_size:

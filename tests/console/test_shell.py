@@ -45,6 +45,11 @@ async def test_signing_in_never_leads_off_the_console(gateway):
         assert shown.headers["Location"] in ("/console", "/console/usage")
 
 
+async def test_a_bad_choice_in_an_address_lists_the_good_ones(gateway):
+    shown = await (await signed_in(gateway)).get("usage?group_by=colour")
+    assert "expected one of" in shown.text
+
+
 async def test_setup_behind_a_proxy_asks_for_the_admin_key(gateway):
     operator, proxied = Operator(gateway), {"X-Forwarded-For": "192.0.2.1"}
     assert "Admin key" in (await operator.get(headers=proxied)).text

@@ -162,3 +162,9 @@ async def test_the_inspector_names_the_family_and_the_task(gateways, providers):
         text = (await submit(operator, "router", "Inspect", {"model": model})).text
         assert "would go to primary/model" in text and "coder at r1" in text
         assert ("at a confidence of" in text) == (model == "auto")
+
+
+async def test_a_bad_name_is_explained_in_the_apis_words(gateway):
+    operator = await signed_in(gateway)
+    shown = await submit(operator, "conduit/families", "Save", {"families.0.id": "a/b"})
+    assert "1 to 64 letters, digits" in shown.error("families.0.id")

@@ -13,7 +13,7 @@ Control = Literal[
     "flag", "select", "checks", "lines", "section", "rows",
 ]  # fmt: skip
 
-_SECRETS = ("password", "current_password", "confirm", "secret")
+SECRETS = ("password", "current_password", "confirm", "secret")
 _SCALARS: dict[type[inspect.Type], Control] = {
     inspect.StrType: "text",
     inspect.IntType: "whole",
@@ -77,7 +77,7 @@ def _field(declared: structs.FieldInfo, layout: Layout, path: str) -> Field:
     elif isinstance(info, inspect.CustomType) and info.cls is Duration:
         control = "duration"
     else:
-        control = "secret" if declared.name in _SECRETS else _SCALARS.get(type(info), "json")
+        control = "secret" if declared.name in SECRETS else _SCALARS.get(type(info), "json")
 
     default = declared.default
     if declared.default_factory is not NODEFAULT:

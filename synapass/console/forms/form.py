@@ -61,7 +61,7 @@ class Form(Generic[T]):
         layout: Layout,
     ) -> None:
         self.name = name
-        self.posted = typed is not None
+        self.posted = False  # whether what was typed is to be acted on
         self.errors: dict[str, str] = {}
         self._kind = kind
         self._typed = typed

@@ -65,7 +65,8 @@ def value_of(field: Field, texts: list[str]) -> Any:
             written = msgspec.json.decode(written)
         return plain(msgspec.convert(written, field.type, strict=False, dec_hook=decode_custom))
     except msgspec.ValidationError as error:
-        raise ValueError(_reworded(field, refusal(error).message.partition(": ")[2])) from None
+        problem = refusal(error, kind=field.type).message.partition(": ")[2]
+        raise ValueError(_reworded(field, problem)) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"this is not valid JSON: {error}") from None
 
@@ -75,10 +76,6 @@ def _reworded(field: Field, problem: str) -> str:
         words = {">=": "at least", ">": "more than", "<=": "at most", "<": "less than"}[bound[2]]
         unit = " characters" if bound[1] and "`str`" in problem else ""
         return f"expected {words} {bound[3].removesuffix('.0')}{unit}"
-    if pattern := re.fullmatch(r"expected `str` matching regex '(.*)'", problem):
-        if pattern[1].startswith("^[a-z0-9]"):
-            return (
-                "use lower-case letters, digits, dots and dashes, starting with a letter or digit"
-            )
+    if problem.startswith("expected `str` matching regex"):
         return "this holds a character that is not allowed here"
     return _EXPECTED.get(field.control, problem)

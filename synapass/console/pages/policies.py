@@ -57,7 +57,7 @@ async def index(page: Page) -> web.Response:
 async def edit(page: Page, id: str | None = None) -> web.Response:
     editor = await Editor.open(page, RESOURCE, id)
     form, run, tried = await _form(editor), None, ""
-    window = page.posted.get("_window", _WINDOW) if page.posted else _WINDOW
+    window = page.typed.get("_window", _WINDOW) if page.typed else _WINDOW
     if page.posted is not None:
         with form.catching():
             policy = editor.body(form)

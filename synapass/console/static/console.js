@@ -69,6 +69,21 @@ on("submit", "form[data-ask]", (form, event) => {
   question.showModal();
 });
 
+// Signs in without leaving the page that holds a form, and then sends that form on.
+on("submit", "form[data-resume]", async (form, event) => {
+  event.preventDefault();
+  const body = JSON.stringify(Object.fromEntries(new FormData(form)));
+  try {
+    const answer = await fetch("/admin/v1/auth/login", { method: "POST", body });
+    if (!answer.ok) throw new Error((await answer.json()).error.message);
+    form.reset();
+    document.getElementById(form.dataset.resume).requestSubmit();
+  } catch ({ message }) {
+    const textContent = message[0].toUpperCase() + message.slice(1);
+    Object.assign(form.previousElementSibling, { textContent, hidden: false });
+  }
+});
+
 // A second click must not mint a second key.
 on("submit", "form[method=post]", (form, event) => {
   if (event.defaultPrevented || event.submitter?.formMethod === "dialog") return;

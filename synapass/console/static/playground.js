@@ -56,7 +56,7 @@ async function ask(content) {
   let id;
   try {
     const response = await post([...history, question]);
-    if (response.redirected) throw new Error("Your session has ended. Sign in again.");
+    if (response.redirected) throw new Error("Your session has ended. Sign in from another tab, then send this again.");
     if (response.ok || response.headers.has("X-Synapass-Provider")) id = response.headers.get("X-Request-ID");
     for await (const chunk of response.ok ? chunksOf(response) : [await response.json()]) {
       id = chunk.synapass?.attempts === undefined ? id : chunk.synapass.request_id;
