@@ -19,6 +19,7 @@ from synapass.control.checks import probing
 from synapass.control.conduit.seeding import seed_conduit
 from synapass.control.context import Control, open_control
 from synapass.control.feedback import keep_averages
+from synapass.control.following.follower import Follower
 from synapass.control.gatekeeper import Gatekeeper
 from synapass.control.resources import PROVIDERS
 from synapass.control.seeding import seed
@@ -115,11 +116,15 @@ async def _serve_inference(
         max_answer_bytes=config.limits.answer_bytes,
     )
 
+    follower = Follower(control)
+    await follower.start()
+    stack.push_async_callback(follower.close)
+
     # A request's stages, in order.
     traced = await stack.enter_async_context(tracing(config.otel))
     authenticate, capacity = Authenticate(gatekeeper), Capacity(config.server.max_requests)
     understanding: list[Middleware] = [read_intent, *map(load_middleware, config.middleware)]
-    recall, plan = Recall(memos), Plan(catalogue, health, affinity)
+    recall, plan = Recall(memos, follower), Plan(catalogue, health, affinity)
     serving: list[Middleware] = [
         check_structured,
         ToolLoop(control),  # those after it run once for each step

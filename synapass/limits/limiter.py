@@ -44,6 +44,7 @@ class Limiter:
         redis: Redis | None,
         budgets: Callable[[], Sequence[Budget]],
     ) -> None:
+        self.budgets = budgets
         self.accounts = Accounts(database, ledger, budgets)
         self.shared = Shared(redis, self.accounts.wake) if redis else None
         self._redis = redis

@@ -12,6 +12,7 @@ from synapass.core.money import PICO_PER_USD
 from synapass.core.policy import MOST_USD
 from synapass.limits import rules
 from synapass.limits.headers import add_headers
+from synapass.limits.holds import Reservation
 from synapass.limits.limiter import Limiter
 from synapass.limits.meters import Account, Claim
 from synapass.limits.refusals import gravest, refusal
@@ -30,7 +31,7 @@ _ABOVE_ANY_LIMIT = MOST_USD * PICO_PER_USD + 1
 class Ticket:
     """The request's gate. The first attempt takes its limits, and each takes a reservation."""
 
-    __slots__ = ("_bounds", "_call", "_claim", "_limiter", "_settled", "_tokens")
+    __slots__ = ("_call", "_claim", "_limiter", "_settled", "_tokens")
 
     def __init__(self, limiter: Limiter, call: Call) -> None:
         self._limiter = limiter
@@ -42,7 +43,7 @@ class Ticket:
     async def __call__(self, lane: Lane) -> None:
         call, limiter, earlier = self._call, self._limiter, self._claim
         terms, request = call.decision.terms, call.request
-        bounds = self._bounds = limiter.bounds(terms, call.started_at)
+        bounds = limiter.bounds(terms, call.started_at)
         claim = Claim(call.id, call.started_at, bounds.rules, (), 0, 0)
         if request.billable and (bounds.accounts or bounds.counts_tokens):
             summary = request.summary
@@ -84,6 +85,15 @@ class Ticket:
             if shared := self._limiter.shared:
                 del shared.held[claim.id]
 
+    def hand_over(self) -> Reservation:
+        """Leave the reservation to a `Hold`, which must be made before anything is awaited."""
+        claim, terms = self._claim, self._call.decision.terms
+        assert claim, "the request has been admitted"
+        worst, claim.worst = claim.worst, 0
+        for account in claim.accounts:
+            account.reserved -= worst
+        return Reservation(worst, tuple(budget.id for budget in terms.budgets), terms.quotas)
+
     def _settle(self, claim: Claim) -> None:
         attempts, cost = self._call.attempts, 0
         for attempt in attempts[self._settled :]:
@@ -92,8 +102,6 @@ class Ticket:
                 self._tokens += usage.prompt + usage.output
                 cost += attempt.cost or 0
         self._settled = len(attempts)
-        if cost and not claim.accounts:  # fetching a background response brings its bill
-            claim.accounts, claim.worst = self._bounds.accounts, 0
         rules.settle(claim, self._tokens, cost, monotonic())
         if shared := self._limiter.shared:
             shared.settle(claim, self._tokens, cost)

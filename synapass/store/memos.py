@@ -16,6 +16,7 @@ from nacl.secret import SecretBox
 from synapass.core.clock import DAY, MINUTE, now_ms
 from synapass.core.errors import StoreUnavailableError
 from synapass.protocols.base import Memo
+from synapass.protocols.containers import Exclusive
 from synapass.store import chores
 from synapass.store.database import Database, marks
 
@@ -27,6 +28,7 @@ _MISS_MS = MINUTE
 _WRITE_BEHIND_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
 _SWEEP_SECONDS = 600
+_EVERYONE = ""  # no tenant has an empty id
 _BATCH = 500
 _ENTRY_BYTES = 400  # what an entry costs besides its text
 _MOST_UNWRITTEN_BYTES = 64 << 20  # in a long outage, the oldest memos make room
@@ -144,6 +146,10 @@ class Memos:
                 raise StoreUnavailableError from None
         return found
 
+    async def owners(self, keys: Collection[str]) -> dict[str, Memo]:
+        """The `Exclusive` memos for these keys. May raise `StoreUnavailableError`."""
+        return await self.recall(_EVERYONE, keys, required=set(keys))
+
     async def keep(self, tenant_id: str, memos: Mapping[str, Memo]) -> None:
         """Return once other replicas can see the memos. Mere hints are written behind.
 
@@ -152,6 +158,8 @@ class Memos:
         expires_at, urgent = now_ms() + LIFETIME_MS, False
         for key, memo in memos.items():
             address, entry = (tenant_id, key), (memo, expires_at)
+            if type(memo) is Exclusive:
+                address, entry = (_EVERYONE, key), (Memo(memo.issuer, tenant_id, True), expires_at)
             self._cache.put(address, entry)
             self._unwritten.put(address, entry)
             urgent = urgent or memo.binding or bool(memo.data)
@@ -165,7 +173,7 @@ class Memos:
 
     async def claim(self, key: str, holder: str) -> bool:
         """Whether `holder` has this key, which goes for good to whoever asks first."""
-        address = ("", key)  # no tenant has an empty id
+        address = (_EVERYONE, key)
         memo, _ = self._cache.entries.get(address) or (None, 0)
         if memo is None:
             digest = _digest(key)

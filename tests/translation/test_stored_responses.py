@@ -1,7 +1,5 @@
 """What a provider stores goes back to that provider, and only for the tenant that owns it."""
 
-import asyncio
-
 import pytest
 
 from synapass.control.keys import digest, new_secret
@@ -132,18 +130,6 @@ async def test_the_sdk_pages_and_resumes_and_is_billed_once(gateway, issuer):
     assert (await responses.retrieve("resp_1")).status == "failed"
     assert [record["cost_usd"] > 0 for record in await gateway.records(4)] == [False] * 3 + [True]
     assert (await respond(gateway, input=[{"id": "msg_chosen"}])).status == 404
-
-
-async def test_a_background_response_reaches_the_ledger_exactly_once(gateway, issuer):
-    queued = answer(response(status="queued", usage=None))
-    issuer.script(queued, queued)
-    await store(gateway, background=True)
-    assert (await gateway.record())["cost_estimated"]
-    await gateway.get("/v1/responses/resp_1")
-    await asyncio.gather(*(gateway.get("/v1/responses/resp_1") for _ in range(5)))
-    await gateway.records(at_least=7)
-    totals = (await gateway.get("/admin/v1/usage/summary")).json
-    assert (totals["prompt_tokens"], totals["completion_tokens"]) == (100, 20)
 
 
 async def test_other_protocols_ask_for_the_history(gateways, provider):

@@ -5,6 +5,7 @@ import msgspec
 from synapass.core.codec import encode
 from synapass.core.errors import garbled
 from synapass.core.usage import NO_USAGE
+from synapass.protocols import containers
 from synapass.protocols.base import Body, Carrier, Leg, Stream, relayed_fields, with_block
 from synapass.protocols.common import Json
 from synapass.protocols.failures import classify
@@ -16,6 +17,20 @@ from synapass.protocols.messages.usage import Counts
 from synapass.protocols.sse import FrameRelay, frame
 from synapass.protocols.translation import FINISH_REASONS
 
+
+class _Container(msgspec.Struct):
+    id: str | None = None
+
+
+class _Contained(msgspec.Struct):
+    """A message, or an event that holds all or part of one."""
+
+    container: _Container | None = None
+    message: "_Contained | None" = None
+    delta: "_Contained | None" = None
+
+
+_decode_contained = msgspec.json.Decoder(_Contained).decode
 _decode_object = msgspec.json.Decoder(Json).decode
 _EMPTY_DELTA = len(
     b'{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":""}}'
@@ -38,6 +53,7 @@ class MessagesRelay(Carrier):
         leg.usage = message.usage.usage() if message.usage else None
         leg.finish_reason = _finish_reason(message.stop_reason)
         leg.output_bytes = sum(map(len, message.content or ()))
+        _note_container(body, leg)
         issuer = other_maker(leg)
         return _sealed(body, issuer, leg) if issuer else body
 
@@ -54,6 +70,13 @@ class CountRelay(MessagesRelay):
         msgspec.json.decode(body, type=_TokenCount)
         leg.usage = NO_USAGE
         return body
+
+
+def _note_container(data: bytes, leg: Leg) -> None:
+    if isinstance(leg.request, MessagesRequest) and leg.request.may_run_code:
+        read = _decode_contained(data)
+        if container := (read.message or read.delta or read).container:
+            containers.own(leg, [container.id])
 
 
 def _sealed(data: bytes, issuer: str, leg: Leg) -> bytes:
@@ -97,6 +120,7 @@ class _RelayedStream(FrameRelay):
             case b"message_start":
                 self._counts = frames.decode_message_start(data).message.usage or self._counts
                 self.leg.usage = self._counts.usage(final=False)
+                _note_container(data, self.leg)
                 data = with_block(data, self._block)
             case b"message_delta":
                 return self._hold_ending(data)
@@ -124,6 +148,7 @@ class _RelayedStream(FrameRelay):
 
     def _hold_ending(self, data: bytes) -> bytes:
         update = frames.decode_message_delta(data)
+        _note_container(data, self.leg)
         self._counts = self._counts.updated(update.usage)
         self.leg.usage = self._counts.usage(final=update.usage is not None)
         self.leg.finish_reason = _finish_reason(update.delta.stop_reason) or self.leg.finish_reason

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from synapass.core.catalogue import Capability
 from synapass.core.summary import Summary
 from synapass.core.tools import ToolExecution
+from synapass.protocols import containers
 from synapass.protocols.base import Request
 from synapass.protocols.body import ModelName, TokenCount, read_body, text_size
 from synapass.protocols.declarations import MessagesChoice, MessagesTool, check_messages_tools
@@ -44,6 +45,10 @@ class _Thinking(Struct):
     budget_tokens: TokenCount | None = None
 
 
+class _Container(Struct):
+    id: str | None = None
+
+
 class Prompt(Struct, kw_only=True):
     """The body of `count_tokens`."""
 
@@ -57,6 +62,7 @@ class Prompt(Struct, kw_only=True):
     output_config: dict[str, Any] | None = None
     max_tokens: TokenCount | None = None
     stream: bool | None = None
+    container: str | _Container | None = None
 
 
 class Creation(Prompt, kw_only=True):
@@ -66,6 +72,7 @@ class Creation(Prompt, kw_only=True):
 class MessagesRequest(Request, kw_only=True):
     thinking_budget: int | None = None
     has_system_turns: bool = False
+    may_run_code: bool = False  # at the provider, whose answer then names a container
     needs_mending: bool = False  # another vendor left something in it that Anthropic refuses
     unsigned_turn: bool = False  # the assistant is mid-turn, with no thinking that Anthropic signed
 
@@ -89,6 +96,11 @@ def read_request(body: bytes, shape: type[Prompt]) -> MessagesRequest:
     characters += len(fields.get("tools", b"")) // 2
     # A PHP client writes every "/" of base64 as two bytes, hence the margin.
     json_bytes = len(fields["messages"]) - survey.encoded_bytes - survey.encoded_bytes // 16
+    references = tuple(filter(has_memo, survey.call_ids))
+    if container := prompt.container:
+        named = container if isinstance(container, str) else container.id
+        references = (*containers.keys_of([named]), *references)
+    hosted = [tool for tool in tools if tool.type or tool.model]
     return MessagesRequest(
         fields=fields,
         summary=Summary(
@@ -99,10 +111,11 @@ def read_request(body: bytes, shape: type[Prompt]) -> MessagesRequest:
             text_bytes=text_size(characters, json_bytes),
             max_output_tokens=prompt.max_tokens,
         ),
-        references=tuple(filter(has_memo, survey.call_ids)),
-        other_models=tuple(tool.model for tool in tools if tool.model),
+        references=references,
+        other_models=tuple(tool.model for tool in hosted if tool.model),
         tool_execution=prompt.tool_execution,
         thinking_budget=thinking.budget_tokens if thinking and thinking.type == "enabled" else None,
+        may_run_code=bool(hosted or container),
         has_system_turns=survey.has_system_turns,
         needs_mending=survey.needs_mending,
         unsigned_turn=survey.in_turn and not survey.signed,

@@ -3,15 +3,18 @@
 from collections.abc import Collection
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct, structs
 
 from synapass.core.codec import encode
 from synapass.core.events import StopReason
-from synapass.core.usage import Usage
+from synapass.core.summary import Summary
+from synapass.core.usage import Usage, estimate_tokens
 from synapass.protocols.body import TokenCount
 from synapass.protocols.chat.usage import is_special_tier
 from synapass.protocols.failures import classify
 from synapass.protocols.responses.items import CLIENT_CALLS
+from synapass.protocols.translation import FINISH_REASONS
 
 TERMINAL_EVENTS = frozenset({"response.completed", "response.incomplete", "response.failed"})
 
@@ -77,3 +80,38 @@ class Outcome(Struct, gc=False):
             if why or self.status == "incomplete":
                 return "length"
         return "stop" if CLIENT_CALLS.isdisjoint(item_types) else "tool_calls"
+
+
+class Ending(Struct, frozen=True):
+    """What a stored response that has stopped running says of its cost."""
+
+    counts: Usage | None = None
+    output_bytes: int = 0
+    finish_reason: str | None = None
+
+    def usage_given(self, so_far: Usage, summary: Summary | None) -> Usage:
+        """The provider's counts, or else the estimate so far, raised to cover the output."""
+        guess = estimate_tokens(self.output_bytes)
+        if summary and summary.max_output_tokens:
+            guess = min(guess, summary.max_output_tokens)
+        return self.counts or structs.replace(so_far, output=max(so_far.output, guess))
+
+
+class _Stored(Outcome, gc=False):
+    output: list[Raw] | None = None
+
+
+class _Typed(Struct, gc=False):
+    type: str = ""
+
+
+def read_ending(body: bytes) -> Ending | None:
+    """None for a response that is still running, and for any other object."""
+    response = msgspec.json.decode(body, type=_Stored)
+    is_answered = response.status in ("completed", "incomplete")
+    if not is_answered and response.status not in ("failed", "cancelled"):
+        return None
+    output = response.output or ()
+    types = [msgspec.json.decode(item, type=_Typed).type for item in output]
+    finish_reason = FINISH_REASONS[response.stop_reason(types)] if is_answered else None
+    return Ending(response.counts(types), sum(map(len, output)), finish_reason)

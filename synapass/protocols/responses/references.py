@@ -1,9 +1,11 @@
 """The memos that say who issued an id or some encrypted content, and for which tenant."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
+from synapass.protocols import containers
 from synapass.protocols.base import Leg, Memo
 
 # Any other item with an id may be filled in from what the provider has stored under that id.
@@ -24,14 +26,12 @@ class Issued(Struct, gc=False):
     type: str = ""
     id: str | None = None
     encrypted_content: str | None = None
+    container_id: Any = None
+    environment: Any = None
 
 
 def response_key(response_id: str) -> str:
     return "response:" + response_id
-
-
-def unbilled_key(response_id: str) -> str:
-    return "unbilled:" + response_id
 
 
 def conversation_key(conversation_id: str) -> str:
@@ -67,8 +67,14 @@ def remember(leg: Leg, key: str, memo: Memo) -> None:
     leg.memos[key] = memo
 
 
+def remember_container(leg: Leg, item: Issued) -> None:
+    containers.own(leg, containers.named_in(item.container_id, item.environment))
+
+
 def remember_items(leg: Leg, items: Iterable[Issued], *, stored: bool) -> None:
     for item in items:
+        if item.container_id or item.environment:
+            remember_container(leg, item)
         if item.encrypted_content:
             # A turn can do without old reasoning, but a compaction is the history itself.
             (hint if item.type == "reasoning" else bind)(leg, encrypted_key(item.encrypted_content))

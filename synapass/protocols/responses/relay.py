@@ -5,17 +5,15 @@ from contextlib import suppress
 from typing import Any, cast
 
 import msgspec
-from msgspec import Raw, Struct, structs
+from msgspec import Raw, Struct
 
 from synapass.core.codec import encode
 from synapass.core.errors import GatewayError, garbled
-from synapass.core.usage import Usage
 from synapass.protocols.base import (
     UNREADABLE,
     Body,
     Carrier,
     Leg,
-    Memo,
     Stream,
     relayed_fields,
     with_block,
@@ -94,7 +92,7 @@ class ResponsesRelay(Carrier):
             raise garbled("answered without any output")
         _note_ownership(response, leg)
         if response.is_running:
-            _charge_the_prompt_for_now(response, leg)
+            request.running_id = response.id
         elif leg.usage is None:
             leg.output_bytes = len(_decode_fields(body)["output"])
         return body
@@ -113,7 +111,8 @@ def _is_stored(response: Outcome, request: ResponsesRequest) -> bool:
 
 def _note_ownership(response: Outcome, leg: Leg) -> None:
     request = _request(leg)
-    if response.id and _is_stored(response, request):
+    # A background response can be polled for a while even if it is not stored.
+    if response.id and (request.background or _is_stored(response, request)):
         references.bind(leg, references.response_key(response.id))
     if request.conversation_id:
         references.bind(leg, references.conversation_key(request.conversation_id))
@@ -122,32 +121,12 @@ def _note_ownership(response: Outcome, leg: Leg) -> None:
 def _note_ending(response: _Response, leg: Leg) -> None:
     request, output = _request(leg), response.output or ()
     references.remember_items(leg, output, stored=_is_stored(response, request))
-    if response.is_running:
+    if response.is_running or request.response_id:
         return
     types = [item.type for item in output]
-    usage = response.counts(types)
-    if not request.response_id:
-        leg.usage = usage
-        if response.status != "failed":
-            leg.finish_reason = FINISH_REASONS[response.stop_reason(types)]
-    elif usage:
-        _charge_the_rest(request.response_id, usage, leg)
-
-
-def _charge_the_prompt_for_now(response: Outcome, leg: Leg) -> None:
-    """A background response has no counts yet, and its owner may never come back for them."""
-    tokens = leg.request.summary.prompt_tokens
-    leg.usage = Usage(input=tokens, estimated=True)
-    memo = Memo(leg.lane.provider.id, str(tokens))
-    references.remember(leg, references.unbilled_key(response.id), memo)
-
-
-def _charge_the_rest(response_id: str, usage: Usage, leg: Leg) -> None:
-    key = references.unbilled_key(response_id)
-    if memo := leg.recalled.get(key):
-        owed = usage.input - int(memo.data)
-        leg.usage = structs.replace(usage, input=max(owed, 0), estimated=owed < 0)
-        leg.bill_once = key
+    leg.usage = response.counts(types)
+    if response.status != "failed":
+        leg.finish_reason = FINISH_REASONS[response.stop_reason(types)]
 
 
 class _ResponsesStream(FrameRelay):
@@ -217,6 +196,7 @@ class _ResponsesStream(FrameRelay):
         request = _request(self.leg)
         if not request.response_id:
             _note_ownership(response, self.leg)
+            request.running_id = response.id
         # A background response runs on without us, and its caller needs the id to follow it.
         self.committed |= request.background or request.response_id is not None
         self._opening_block = None
@@ -226,6 +206,8 @@ class _ResponsesStream(FrameRelay):
             self.committed = True
         if is_done:  # a client that hangs up now will still send this item back
             references.remember_items(self.leg, (item,), stored=False)
+        elif item.container_id or item.environment:
+            references.remember_container(self.leg, item)
 
     def _end(self, kind: str, response: _Response) -> None:
         response.status = kind.removeprefix("response.")

@@ -8,6 +8,7 @@ from synapass.core.catalogue import Capability
 from synapass.core.errors import invalid
 from synapass.core.summary import Summary
 from synapass.core.tools import ToolExecution
+from synapass.protocols import containers
 from synapass.protocols.base import Request
 from synapass.protocols.body import ModelName, read_body, text_size
 from synapass.protocols.declarations import ResponsesChoice, ResponsesTool, check_responses_tools
@@ -34,6 +35,7 @@ class ResponsesRequest(Request, kw_only=True):
     background: bool = False
     conversation_id: str | None = None
     response_id: str | None = None  # set on the routes that act on a stored response
+    running_id: str | None = None  # set once a provider has begun a response that it has not ended
 
 
 class _Typed(Struct, gc=False):
@@ -56,11 +58,21 @@ class _CacheOptions(Struct, gc=False):
     comparison_response_id: _Id | None = None
 
 
+class _Tool(ResponsesTool, gc=False):
+    container: Any = None
+    environment: Any = None
+
+
+class _Item(Item, gc=False):
+    container_id: Any = None
+    environment: Any = None
+
+
 class _Body(Struct, gc=False):
     """The fields that the gateway reads, and the common ones whose type it can vouch for."""
 
     model: ModelName
-    input: str | list[Item] | None = None
+    input: str | list[_Item] | None = None
     instructions: str | None = None
     prompt: dict[str, Any] | None = None
     previous_response_id: _Id | None = None
@@ -70,7 +82,7 @@ class _Body(Struct, gc=False):
     store: bool | None = None
     background: bool | None = None
     max_output_tokens: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
-    tools: list[ResponsesTool] | None = None
+    tools: list[_Tool] | None = None
     tool_choice: ResponsesChoice | None = None
     tool_execution: ToolExecution | None = None
     parallel_tool_calls: bool | None = None
@@ -92,8 +104,12 @@ class _Survey:
         self.required: dict[str, str] = {}
         self.doubts: list[Doubt] = []
         self.added_tools: list[dict[str, Any]] = []
+        self.containers: list[object] = []
+        for tool in body.tools or ():
+            if tool.container or tool.environment:
+                self.containers += (tool.container, tool.environment)
 
-    def take_items(self, items: list[Item]) -> None:
+    def take_items(self, items: list[_Item]) -> None:
         for index, item in enumerate(items):
             kind = item.kind
             if isinstance(content := item.content or item.output or item.arguments, str):
@@ -131,7 +147,10 @@ class _Survey:
         self.required[stored_item_key(item.id)] = f"{place}.id"
         return True
 
-    def _take_unusual(self, item: Item) -> None:
+    def _take_unusual(self, item: _Item) -> None:
+        # With `container: auto`, the provider goes on in the container of an earlier call.
+        if item.container_id or item.environment:
+            self.containers += (item.container_id, item.environment)
         screenshot = item.output.get("image_url") if isinstance(item.output, dict) else None
         for opaque in (item.encrypted_content, item.result, screenshot):
             if isinstance(opaque, str):
@@ -139,6 +158,7 @@ class _Survey:
         if tools := item.added_tools:
             self.needs.add("tools")
             self.added_tools += tools
+            self.containers += (t.get(name) for t in tools for name in ("container", "environment"))
 
 
 def read_request(raw: bytes) -> ResponsesRequest:
@@ -162,6 +182,7 @@ def read_request(raw: bytes) -> ResponsesRequest:
         required[response_key(compared)] = "prompt_cache_options.comparison_response_id"
     if conversation_id:
         claims[conversation_key(conversation_id)] = "conversation"
+    named = survey.containers and containers.keys_of(containers.named_in(*survey.containers))
     hints = [doubt.key for doubt in survey.doubts if doubt.key]
 
     # A PHP client writes every "/" of base64 as two bytes, hence the margin.
@@ -180,7 +201,7 @@ def read_request(raw: bytes) -> ResponsesRequest:
         summary=summary,
         # The newest come first, as their issuer is the one to stay with.
         references=tuple(
-            dict.fromkeys([*required, *claims, *hints[::-1], *survey.references[::-1]])
+            dict.fromkeys([*named, *required, *claims, *hints[::-1], *survey.references[::-1]])
         ),
         required=required,
         claims=claims,

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 from synapass.core.errors import Code, GatewayError, invalid
 from synapass.core.summary import Summary
 from synapass.protocols.base import Request
-from synapass.protocols.responses.references import response_key, unbilled_key
+from synapass.protocols.responses.references import response_key
 from synapass.protocols.responses.request import ResponsesRequest
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:=+-]{0,1023}")
@@ -50,7 +50,7 @@ def stored_request(
     return ResponsesRequest(
         fields={},
         summary=Summary("responses", "", streaming),
-        references=(key, unbilled_key(response_id)),
+        references=(key,),
         required={key: "response_id"},
         method=method,
         subpath=f"{path}?{urlencode(passed)}" if passed else path,

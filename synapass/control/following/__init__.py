@@ -1,0 +1,1 @@
+"""Following background responses to their end, so that each is billed whoever reads it."""
