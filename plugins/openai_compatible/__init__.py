@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -43,6 +43,17 @@ class ListedModel(Struct):
     context_length: int | None = None  # OpenRouter, Together, Fireworks
     max_context_length: int | None = None  # Mistral
     max_completion_tokens: int | None = None  # Groq
+    meta: Any = None  # llama.cpp, but so common a name may hold anything
+
+    def window(self) -> int | None:
+        of_a_slot = self.meta.get("n_ctx") if isinstance(self.meta, dict) else None
+        return (
+            self.max_model_len
+            or self.context_window
+            or self.context_length
+            or self.max_context_length
+            or (of_a_slot if isinstance(of_a_slot, int) else None)
+        )
 
 
 class _ModelList(Struct):
@@ -92,10 +103,7 @@ class OpenAICompatible(Kind):
         listed = msgspec.json.decode(page, type=_ModelList | list[ListedModel])
         return {
             model.id: ModelFacts(
-                context_window=model.max_model_len
-                or model.context_window
-                or model.context_length
-                or model.max_context_length,
+                context_window=model.window(),
                 max_output_tokens=model.max_completion_tokens,
             )
             for model in (listed if isinstance(listed, list) else listed.data or ())

@@ -90,6 +90,8 @@ def _judge(status: int, text: str) -> tuple[Code, Cause]:
         return Code.UPSTREAM_ERROR, Cause.LANE
     if status == 413:
         return Code.REQUEST_TOO_LARGE, Cause.REQUEST
+    if status == 501:  # llama.cpp, for a route that it was started without
+        return Code.NOT_IMPLEMENTED, Cause.REQUEST
     if status == 408:
         return Code.TIMEOUT, Cause.PASSING
     if status in (504, 524):  # a proxy gave up waiting, and the model may have run on

@@ -36,6 +36,7 @@ CLASSES = {
     "404": (failure(404), 404, "not_found", 1, False),
     "400": (failure(400), 400, "invalid_request", 1, False),
     "422": (failure(422), 400, "invalid_request", 1, False),
+    "501": (failure(501), 501, "not_implemented", 1, False),
     "413": (failure(413), 413, "request_too_large", 1, False),
     "overflow": (OVERFLOW, 400, "context_length_exceeded", 1, False),
     "error in a 200": (failure(200, code=429), 429, "rate_limited", 2, True),
@@ -192,6 +193,16 @@ async def test_a_client_is_told_to_retry_only_while_some_lane_allows_it(serve, p
     backup.always(failure(500, headers=NO_RETRY))
     assert (await gateway.chat(ask())).headers["x-should-retry"] == "true"
     assert len(backup.requests) == 1
+
+
+async def test_calls_to_a_route_that_a_server_lacks_leave_its_lane_in_service(
+    serve, provider, backup
+):
+    gateway = await serve(provider, backup)
+    provider.script(*[failure(501)] * 6, completion())
+    backup.always(completion())
+    answers = [await gateway.chat(ask(f"call {number}")) for number in range(7)]
+    assert answers[-1].json["synapass"]["provider"] == "primary"
 
 
 async def test_a_redirect_is_not_followed(serve, provider, backup):

@@ -74,6 +74,15 @@ async def test_an_unknown_model_is_a_404_that_names_it(gateway):
     assert verdict(refused) == (404, "not_found") and "absent" in refused.error["message"]
 
 
+async def test_llama_cpp_is_discovered_with_the_window_that_it_was_started_with(serve, provider):
+    listed = {"id": "smol", "meta": {"n_ctx": 512, "n_ctx_train": 8192}}
+    provider.script(answer({"data": [listed, {"id": "other", "meta": {"n_ctx": "long"}}]}))
+    gateway = await serve(provider.config(models=[]))
+    entries = (await gateway.get("/v1/models")).json["data"]
+    windows = {entry["id"]: entry.get("synapass_context_window") for entry in entries}
+    assert windows == {"smol": 512, "other": None}
+
+
 async def test_vllm_is_discovered_with_its_window_and_is_free_on_this_machine(serve, provider):
     provider.script(answer({"data": [{"id": "qwen", "max_model_len": 4096}]}))
     gateway = await serve({"name": "rack", "kind": "vllm", "base_url": provider.url})
