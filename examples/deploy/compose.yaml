@@ -1,10 +1,12 @@
 # Two replicas on one PostgreSQL and one Redis. Put the variables below in .env beside this file.
+# `openssl rand -base64 32` makes a good value for each of the three that are required.
 x-gateway: &gateway
   build: {context: ../.., dockerfile: examples/deploy/Dockerfile}
   restart: unless-stopped
   stop_grace_period: 40s  # longer than server.shutdown_grace
   environment:
-    SYNAPASS_DATABASE_URL: postgresql://synapass:${POSTGRES_PASSWORD:?}@postgres/synapass
+    SYNAPASS_DATABASE_URL: postgresql://synapass@postgres/synapass
+    PGPASSWORD: ${POSTGRES_PASSWORD:?}  # not in the URL, where / and @ would need encoding
     SYNAPASS_REDIS_URL: redis://redis
     SYNAPASS_ADMIN_KEY: ${SYNAPASS_ADMIN_KEY:?}
     SYNAPASS_CREDENTIALS_KEY: ${SYNAPASS_CREDENTIALS_KEY:?}

@@ -12,7 +12,7 @@ groups:
       - alert: SynapassRequestsFailing
         # Callers' own mistakes, limits and budgets are left out.
         expr: |
-          sum(rate(synapass_requests_total{code=~"internal_error|upstream_error|timeout|provider_unavailable|store_unavailable"}[5m]))
+          sum(rate(synapass_requests_total{code=~"internal_error|upstream_error|timeout|provider_unavailable|store_unavailable|overloaded"}[5m]))
             / sum(rate(synapass_requests_total[5m])) > 0.05
         for: 5m
         labels: {severity: critical}
