@@ -2,9 +2,12 @@
 
 It holds what at least two protocols can express. A client's codec reports whatever else it
 finds as dropped, and a wire's codec reports whatever here it cannot send.
+
+Parts are final, so that loops over a prompt can tell them apart with `type(part) is Text`. When
+`isinstance` or `match` rules a `Struct` out it asks the metaclass, which is much slower.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, final
 
 from msgspec import Struct
 
@@ -49,13 +52,15 @@ class Citation(Struct, frozen=True):
     title: str = ""
 
 
-class Text(Struct):
+@final
+class Text(Struct, gc=False):
     text: str
     cache: CacheMarker | None = None
     citations: tuple[Citation, ...] = ()
 
 
-class Media(Struct, kw_only=True):
+@final
+class Media(Struct, kw_only=True, gc=False):
     """Exactly one of `data` and `url` is set. The gateway never fetches the URL."""
 
     kind: Literal["image", "audio", "video", "document"]
@@ -67,17 +72,20 @@ class Media(Struct, kw_only=True):
     cache: CacheMarker | None = None
 
 
-class Reasoning(Struct):
+@final
+class Reasoning(Struct, gc=False):
     text: str = ""
     opaque: Opaque | None = None
     redacted: bool = False  # the provider withheld the text, and `opaque` stands for it
 
 
-class Refusal(Struct):
+@final
+class Refusal(Struct, gc=False):
     text: str
 
 
-class ToolCall(Struct):
+@final
+class ToolCall(Struct, gc=False):
     id: str  # a wire that has no ids leaves this empty in answers, and the translation issues one
     name: str
     arguments: str = ""  # JSON text, which a truncated answer leaves incomplete
@@ -85,7 +93,8 @@ class ToolCall(Struct):
     cache: CacheMarker | None = None
 
 
-class ToolResult(Struct):
+@final
+class ToolResult(Struct, gc=False):
     call_id: str
     content: list[Text | Media]
     is_error: bool = False
@@ -95,7 +104,7 @@ class ToolResult(Struct):
 Part = Text | Media | Reasoning | Refusal | ToolCall | ToolResult
 
 
-class Turn(Struct):
+class Turn(Struct, gc=False):
     """System and developer turns stay where the client put them. Tool results are a user's."""
 
     role: Role

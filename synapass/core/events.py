@@ -5,7 +5,7 @@ then one `Finish`. Parts never interleave, so no event needs an index.
 """
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, final
 
 from msgspec import Struct, structs
 
@@ -43,6 +43,7 @@ class PartStart(Struct):
     part: AnswerPart  # with empty text or arguments; media and redacted reasoning come whole
 
 
+@final
 class Delta(Struct, gc=False):
     text: str  # more of the open part's text or arguments
 

@@ -6,13 +6,15 @@ from typing import ClassVar
 
 from synapass.core.conversation import Conversation
 from synapass.core.errors import GatewayError
-from synapass.core.events import Answer, Event
+from synapass.core.events import Answer, AnswerPart, Delta, Event, Finish, PartEnd, PartStart, Start
 from synapass.protocols.base import Body, Leg
 from synapass.protocols.tools import USUAL_NAME
 
 
 class EventReader(ABC):
     """Reads one provider stream. How the input is cut never matters."""
+
+    __slots__ = ()
 
     @abstractmethod
     def feed(self, data: bytes, events: list[Event]) -> None:
@@ -28,11 +30,39 @@ class EventReader(ABC):
 
 
 class EventWriter(ABC):
-    """Writes one client stream."""
+    """Writes one client stream. Each method returns the frames for one kind of event."""
+
+    __slots__ = ()
+
+    def write(self, event: Event) -> bytes:
+        match event:
+            case Start():
+                return self.start(event)
+            case PartStart(part):
+                return self.start_part(part)
+            case Delta(text):
+                return self.delta(text) if text else b""
+            case PartEnd():
+                return self.end_part(event)
+            case Finish():
+                return self.finish(event)
 
     @abstractmethod
-    def write(self, event: Event) -> bytes:
-        """The frames for an event. Those that end the stream wait for `closing`."""
+    def start(self, start: Start) -> bytes: ...
+
+    @abstractmethod
+    def start_part(self, part: AnswerPart) -> bytes: ...
+
+    @abstractmethod
+    def delta(self, text: str) -> bytes:
+        """`text` is never empty."""
+
+    @abstractmethod
+    def end_part(self, end: PartEnd) -> bytes: ...
+
+    @abstractmethod
+    def finish(self, finish: Finish) -> bytes:
+        """The frames that end the stream wait for `closing`."""
 
     @abstractmethod
     def closing(self, block: bytes) -> bytes: ...

@@ -99,16 +99,22 @@ def split_instructions(turns: list[Turn]) -> tuple[list[Turn], list[Turn]]:
 
 
 def merge_turns(turns: Iterable[Turn]) -> list[Turn]:
-    """Join neighbours of one role, with tool results first, for wires whose roles alternate."""
+    """Join neighbours of one role, with tool results first, for wires whose roles alternate.
+
+    A turn's parts are moved to the one that it joins, not copied.
+    """
     merged: list[Turn] = []
+    role = None
     for turn in turns:
-        if merged and merged[-1].role == turn.role:
-            merged[-1].parts.extend(turn.parts)
+        if turn.role == role:
+            merged[-1].parts += turn.parts
+            turn.parts = []
         elif turn.parts:
-            merged.append(Turn(turn.role, list(turn.parts), turn.name))
+            merged.append(turn)
+            role = turn.role
     for turn in merged:
         if turn.role == "user" and len(turn.parts) > 1:
-            turn.parts.sort(key=lambda part: not isinstance(part, ToolResult))
+            turn.parts.sort(key=lambda part: type(part) is not ToolResult)
     return merged
 
 

@@ -88,27 +88,27 @@ class AnswerSignatures:
 
 def restore_signatures(conversation: Conversation, wire: str, leg: Leg) -> None:
     """Put back what memos kept, and take out whatever this lane's provider cannot read."""
-
-    def readable(opaque: Opaque | None) -> Opaque | None:
-        if opaque and (opaque.wire != wire or opaque.issuer != leg.lane.provider.id):
-            leg.changes.dropped("reasoning signatures", "another provider issued them")
-            return None
-        return opaque
-
+    reader = (wire, leg.lane.provider.id)
     own_ids: dict[str, str] = {}
     for turn in conversation.turns:
         if turn.role != "assistant":
             continue
         if leg.request.references:
             turn.parts = _with_memos(turn.parts, leg, own_ids)
+        has_empty_reasoning = False
         for part in turn.parts:
-            if isinstance(part, (Reasoning, ToolCall)):
-                part.opaque = readable(part.opaque)
-        turn.parts = [
-            part
-            for part in turn.parts
-            if not isinstance(part, Reasoning) or part.text or part.opaque
-        ]
+            if type(part) is ToolCall or type(part) is Reasoning:
+                if part.opaque and (part.opaque.wire, part.opaque.issuer) != reader:
+                    leg.changes.dropped("reasoning signatures", "another provider issued them")
+                    part.opaque = None
+                if type(part) is Reasoning and not (part.text or part.opaque):
+                    has_empty_reasoning = True
+        if has_empty_reasoning:
+            turn.parts = [
+                part
+                for part in turn.parts
+                if type(part) is not Reasoning or part.text or part.opaque
+            ]
     if own_ids:
         _restore_ids(conversation, own_ids)
 

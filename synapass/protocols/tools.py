@@ -22,8 +22,12 @@ class _CustomArguments(Struct):
     input: str
 
 
+class _AnyObject(Struct, gc=False):
+    """Having no fields, it checks an object's syntax and builds nothing."""
+
+
+check_object = msgspec.json.Decoder(_AnyObject).decode
 _decode_custom = msgspec.json.Decoder(_CustomArguments).decode
-_decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def parameters(schema: dict[str, Any] | None) -> dict[str, Any]:
@@ -86,14 +90,15 @@ def portable_name(name: str) -> str:
     return f"t{digest}_{_UNUSUAL_CHARACTER.sub('_', name[-54:])}"
 
 
+def tool_calls(turns: list[Turn]) -> list[ToolCall]:
+    return [part for turn in turns for part in turn.parts if type(part) is ToolCall]
+
+
 def fit_tool_names(
     conversation: Conversation, allowed: re.Pattern[str], changes: Changes
 ) -> dict[str, str]:
     """Replace the names that a wire would refuse. Returns the client's own by their stand-ins."""
-    calls = [
-        part for turn in conversation.turns for part in turn.parts if isinstance(part, ToolCall)
-    ]
-    named: list[Tool | ToolCall] = [*conversation.tools, *calls]
+    named: list[Tool | ToolCall] = [*conversation.tools, *tool_calls(conversation.turns)]
     names = {one.name for one in named}
     fitted = {name: portable_name(name) for name in names if not allowed.fullmatch(name)}
     if not fitted:
@@ -122,19 +127,20 @@ def fitted_id(call_id: str, allowed: re.Pattern[str], changes: Changes) -> str:
 
 
 def fit_tool_ids(turns: list[Turn], allowed: re.Pattern[str], changes: Changes) -> None:
+    fitted: dict[str, str] = {}
     for turn in turns:
         for part in turn.parts:
-            if isinstance(part, ToolCall):
-                part.id = fitted_id(part.id, allowed, changes)
-            elif isinstance(part, ToolResult):
-                part.call_id = fitted_id(part.call_id, allowed, changes)
+            if type(part) is ToolCall:
+                fitted[part.id] = part.id = fitted_id(part.id, allowed, changes)
+            elif type(part) is ToolResult:
+                part.call_id = fitted.get(part.call_id) or fitted_id(part.call_id, allowed, changes)
 
 
 def arguments_object(call: ToolCall, changes: Changes) -> Raw | dict[str, str]:
     """A call's arguments, for a wire that takes an object rather than text."""
     text = call.arguments.strip() or "{}"
     try:
-        _decode_object(text)
+        check_object(text)
     except UNREADABLE:
         changes.weakened("tool call arguments", "not a JSON object; sent as `unparsed_arguments`")
         return {"unparsed_arguments": call.arguments}

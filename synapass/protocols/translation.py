@@ -92,6 +92,8 @@ class Translation(Carrier):
 
 
 class TranslatedStream(Stream):
+    __slots__ = ("_leg", "_reader", "_reasoning", "_signatures", "_thoughts", "_writer")
+
     def __init__(self, client: ClientCodec, wire: WireCodec, leg: Leg, block: bytes) -> None:
         super().__init__()
         self._leg = leg
@@ -101,26 +103,11 @@ class TranslatedStream(Stream):
         self._reasoning: Reasoning | None = None  # the open part, if it is one
         self._thoughts: list[str] = []
 
-    def feed(self, data: bytes) -> bytes:
-        return self._translate(data)
-
-    def feed_eof(self) -> bytes:
-        output = self._translate(None)
-        if not self.ended:
-            self.fail(garbled("closed the stream before the answer was finished"))
-        return output
-
-    def closing(self, block: bytes) -> bytes:
-        return self._writer.closing(block)
-
-    def error_event(self, error: GatewayError, block: bytes) -> bytes:
-        return self._writer.error_event(error, block)
-
-    def _translate(self, data: bytes | None) -> bytes:
+    def feed(self, data: bytes, at_eof: bool = False) -> bytes:
         events: list[Event] = []
         failure = None
         try:
-            if data is None:
+            if at_eof:
                 self._reader.feed_eof(events)
             else:
                 self._reader.feed(data, events)
@@ -130,21 +117,32 @@ class TranslatedStream(Stream):
             failure = garbled("sent an event that cannot be read")
         output = []
         for event in events:
-            if type(event) is Delta:  # nearly all are, and `match` takes longer than the rest
-                if text := event.text:
-                    self.committed = True
-                    self._leg.output_bytes += len(text)
-                    if self._reasoning is not None:
-                        self._thoughts.append(text)
-            else:
+            if type(event) is not Delta:
                 self._observe(event)
-            output.append(self._writer.write(event))
-            if self.ended:
-                break
-        else:
-            if failure:
-                self.fail(failure)
+                output.append(self._writer.write(event))
+                if self.ended:
+                    return b"".join(output)
+            elif text := event.text:
+                self.committed = True
+                self._leg.output_bytes += len(text)
+                if self._reasoning is not None:
+                    self._thoughts.append(text)
+                output.append(self._writer.delta(text))
+        if failure:
+            self.fail(failure)
         return b"".join(output)
+
+    def feed_eof(self) -> bytes:
+        output = self.feed(b"", at_eof=True)
+        if not self.ended:
+            self.fail(garbled("closed the stream before the answer was finished"))
+        return output
+
+    def closing(self, block: bytes) -> bytes:
+        return self._writer.closing(block)
+
+    def error_event(self, error: GatewayError, block: bytes) -> bytes:
+        return self._writer.error_event(error, block)
 
     def _observe(self, event: Event) -> None:
         leg = self._leg

@@ -10,11 +10,8 @@ from synapass.core.conversation import Citation, Media, Reasoning, Refusal, Text
 from synapass.core.events import (
     Answer,
     AnswerPart,
-    Delta,
-    Event,
     Finish,
     PartEnd,
-    PartStart,
     Start,
     StopReason,
 )
@@ -160,21 +157,14 @@ class ChatEventWriter(EventWriter):
         self._before = self._after = b""
         self._custom_input: list[str] = []
 
-    def write(self, event: Event) -> bytes:
-        if isinstance(event, Delta):
-            return self._delta(event.text)
-        match event:
-            case PartStart(part):
-                return self._start_part(part)
-            case PartEnd():
-                return self._end_part(event)
-            case Start():
-                head = _encode(_head("chat.completion.chunk", event.id, event.model))
-                self._head = b'data: %b,"choices":' % head[:-1]
-                return self._frame({"role": "assistant"}, block=self._opening_block)
-            case Finish():
-                # Not left to `closing`, which comes after the ledger has taken the changes.
-                self._finish, self._finish_reason = event, self._outline.finish_reason(event.reason)
+    def start(self, start: Start) -> bytes:
+        head = _encode(_head("chat.completion.chunk", start.id, start.model))
+        self._head = b'data: %b,"choices":' % head[:-1]
+        return self._frame({"role": "assistant"}, block=self._opening_block)
+
+    def finish(self, finish: Finish) -> bytes:
+        # Not left to `closing`, which comes after the ledger has taken the changes.
+        self._finish, self._finish_reason = finish, self._outline.finish_reason(finish.reason)
         return b""
 
     def closing(self, block: bytes) -> bytes:
@@ -193,22 +183,17 @@ class ChatEventWriter(EventWriter):
         choices = _encode([{"index": 0, "delta": delta, "finish_reason": finish_reason}])
         return b"%b%b%b}\n\n" % (self._head, choices, block and b',"synapass":' + block)
 
-    def _delta(self, text: str) -> bytes:
-        if not text:
-            return b""
-        if self._field == "custom":  # its input is inside JSON that is not yet complete
-            self._custom_input.append(text)
-            return b""
-        if (
-            not self._size
-            and self._field == "reasoning_content"
-            and self._outline.sizes[self._field]
-        ):
-            text = _BETWEEN_THOUGHTS + text
+    def delta(self, text: str) -> bytes:
+        if not self._size:
+            if self._field == "custom":  # its input is inside JSON that is not yet complete
+                self._custom_input.append(text)
+                return b""
+            if self._field == "reasoning_content" and self._outline.sizes[self._field]:
+                text = _BETWEEN_THOUGHTS + text
         self._size += len(text)
         return self._before + _encode(text) + self._after
 
-    def _start_part(self, part: AnswerPart) -> bytes:
+    def start_part(self, part: AnswerPart) -> bytes:
         self._field, self._size = "", 0
         if isinstance(part, Media):
             self._outline.add_media(part)
@@ -231,7 +216,7 @@ class ChatEventWriter(EventWriter):
         before, _, after = self._frame(delta).rpartition(b"null}")[0].rpartition(b"null")
         self._before, self._after = before, after + b"null}]}\n\n"
 
-    def _end_part(self, end: PartEnd) -> bytes:
+    def end_part(self, end: PartEnd) -> bytes:
         field, sizes = self._field, self._outline.sizes
         if field in sizes:
             sizes[field] += self._size
@@ -241,5 +226,5 @@ class ChatEventWriter(EventWriter):
             text, self._custom_input = custom_input("".join(self._custom_input)), []
             return self._before + _encode(text) + self._after
         elif field and not self._size:
-            return self._delta("{}")  # a call without arguments, which clients would fail to parse
+            return self.delta("{}")  # a call without arguments, which clients would fail to parse
         return b""

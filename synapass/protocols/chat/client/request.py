@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Raw, Struct, structs
@@ -14,17 +14,20 @@ from synapass.core.errors import UncarriableError
 from synapass.protocols.chat.client.shapes import (
     ChatRequest,
     JsonSchema,
+    Message,
     ReasoningOptions,
     ResponseFormat,
     ThinkingOptions,
+    ToolEntry,
     cache_marker,
 )
 from synapass.protocols.chat.client.tools import decode_tool_choice, decode_tools
 from synapass.protocols.chat.client.turns import decode_turns
-from synapass.protocols.common import Json, end_user
-from synapass.protocols.unread import report_unread
+from synapass.protocols.common import end_user
+from synapass.protocols.unread import exact_decoder, report_unread
 
 _decode = msgspec.json.Decoder().decode
+_DECODERS = {"messages": exact_decoder(list[Message]), "tools": exact_decoder(list[ToolEntry])}
 _DEFAULTS: dict[str, tuple[object, ...]] = {
     "service_tier": ("auto", "default"),
     "top_logprobs": (0,),
@@ -33,13 +36,13 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
 
 
 def decode_request(fields: Mapping[str, Raw], changes: Changes) -> Conversation:
-    written = {name: _decode(value) for name, value in fields.items()}
+    written = {name: _DECODERS.get(name, _decode)(value) for name, value in fields.items()}
+    _remove_unread(written, ChatRequest, "", changes)
     request = convert(written, ChatRequest)
     if request.n and request.n > 1:
         raise UncarriableError("more than one choice (`n`)")
     if request.modalities and set(request.modalities) != {"text"}:
         raise UncarriableError("audio or image output (`modalities`)")
-    _report_unread(written, request, "", changes)
     if request.web_search_options is not None:
         changes.dropped("web_search_options", "a hosted tool that this provider lacks")
     # Breakpoints last 30 minutes whether or not this says so, so only the mode is news.
@@ -70,32 +73,37 @@ def decode_request(fields: Mapping[str, Raw], changes: Changes) -> Conversation:
     )
 
 
-def _report_unread(written: Json, read: Struct, path: str, changes: Changes) -> None:
-    """Report the fields, at any depth, that were set and that our types have no place for."""
-    known, nested = _fields_of(type(read))
+def _remove_unread(written: Any, shape: type[Struct], path: str, changes: Changes) -> None:
+    """Report and take out the fields, at any depth, that our types have no place for."""
+    known, nested = _fields_of(shape)
     if not known.issuperset(written):
         report_unread(written, known, path, changes, _DEFAULTS)
-    for name in nested:
-        if name not in written or isinstance(value := written[name], str):
+        for name in written.keys() - known:
+            del written[name]
+    for name, inner in nested:
+        if name not in written:
             continue
-        within = f"{path}.{name}" if path else name
-        if isinstance(value, dict):
-            _report_unread(value, getattr(read, name), within, changes)
-        elif value:
-            for item, read_item in zip(value, getattr(read, name), strict=True):
-                _report_unread(item, read_item, within + "[]", changes)
+        value, within = written[name], f"{path}.{name}" if path else name
+        if type(value) is dict:
+            _remove_unread(value, inner, within, changes)
+        elif type(value) is list:
+            for item in value:
+                if type(item) is dict:
+                    _remove_unread(item, inner, within + "[]", changes)
 
 
 @cache
-def _fields_of(shape: type[Struct]) -> tuple[frozenset[str], tuple[str, ...]]:
-    """All of a type's fields, and those that may hold objects of other types."""
-    nested = (field.name for field in structs.fields(shape) if _holds_struct(field.type))
-    return frozenset(shape.__struct_fields__), tuple(nested)
+def _fields_of(shape: type[Struct]) -> tuple[frozenset[str], list[tuple[str, type[Struct]]]]:
+    """All of a type's fields, and those that may hold objects, with the type of these."""
+    fields = structs.fields(shape)
+    nested = [(field.name, inner) for field in fields if (inner := _struct_in(field.type))]
+    return frozenset(shape.__struct_fields__), nested
 
 
-def _holds_struct(hint: object) -> bool:
-    is_struct = isinstance(hint, type) and issubclass(hint, Struct)
-    return is_struct or any(map(_holds_struct, get_args(hint)))
+def _struct_in(hint: object) -> type[Struct] | None:
+    if isinstance(hint, type) and issubclass(hint, Struct):
+        return hint
+    return next(filter(None, map(_struct_in, get_args(hint))), None)
 
 
 def _thinking(request: ChatRequest) -> Thinking | None:

@@ -7,7 +7,11 @@ from msgspec import Struct
 from synapass.core.conversation import CacheMarker, Effort
 
 
-class Marker(Struct, gc=False):
+class Shape(Struct, gc=False, forbid_unknown_fields=True):
+    """Unknown fields are reported and taken out before an object is read as one of these."""
+
+
+class Marker(Shape):
     """`cache_control`, `prompt_cache_breakpoint` or `prompt_cache_options`."""
 
     type: str | None = None
@@ -19,23 +23,23 @@ def cache_marker(marker: Marker | None) -> CacheMarker | None:
     return CacheMarker(marker.ttl) if marker else None
 
 
-class Link(Struct, gc=False):
+class Link(Shape):
     url: str
     detail: str | None = None
 
 
-class Audio(Struct, gc=False):
+class Audio(Shape):
     data: str
     format: str
 
 
-class File(Struct, gc=False):
+class File(Shape):
     file_data: str | None = None
     file_id: str | None = None
     filename: str | None = None
 
 
-class Piece(Struct, gc=False):
+class Piece(Shape):
     type: str
     text: str | None = None
     refusal: str | None = None
@@ -51,18 +55,18 @@ class Piece(Struct, gc=False):
     prompt_cache_breakpoint: Marker | None = None
 
 
-class FunctionCall(Struct, gc=False):
+class FunctionCall(Shape):
     name: str
     arguments: str | dict[str, Any] | None = None
     parsed_arguments: Any = None  # the SDK's own copy, which comes back with its messages
 
 
-class CustomCall(Struct, gc=False):
+class CustomCall(Shape):
     name: str
     input: str = ""
 
 
-class Call(Struct, gc=False):
+class Call(Shape):
     id: str
     type: str | None = None
     index: int | None = None
@@ -71,7 +75,7 @@ class Call(Struct, gc=False):
     cache_control: Marker | None = None
 
 
-class Message(Struct, gc=False):
+class Message(Shape):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[Piece] | None = None
     name: str | None = None
@@ -87,48 +91,48 @@ class Message(Struct, gc=False):
     parsed: Any = None  # as `parsed_arguments`
 
 
-class Function(Struct, gc=False):
+class Function(Shape):
     name: str
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None
 
 
-class Custom(Struct, gc=False):
+class Custom(Shape):
     name: str
     description: str | None = None
     format: dict[str, Any] | None = None
 
 
-class ToolEntry(Struct, gc=False):
+class ToolEntry(Shape):
     type: str = "function"
     function: Function | None = None
     custom: Custom | None = None
     cache_control: Marker | None = None
 
 
-class AllowedTools(Struct, gc=False):
+class AllowedTools(Shape):
     mode: Literal["auto", "required"]
     tools: list[ToolEntry]
 
 
-class Choice(ToolEntry, gc=False):
+class Choice(ToolEntry):
     allowed_tools: AllowedTools | None = None
 
 
-class JsonSchema(Struct, gc=False):
+class JsonSchema(Shape):
     name: str | None = None
     description: str | None = None
     schema: dict[str, Any] | None = None
     strict: bool | None = None
 
 
-class ResponseFormat(Struct, gc=False):
+class ResponseFormat(Shape):
     type: str
     json_schema: JsonSchema | None = None
 
 
-class ReasoningOptions(Struct, gc=False):
+class ReasoningOptions(Shape):
     """OpenRouter's spelling."""
 
     effort: Effort | None = None
@@ -137,14 +141,14 @@ class ReasoningOptions(Struct, gc=False):
     exclude: bool | None = None
 
 
-class ThinkingOptions(Struct, gc=False):
+class ThinkingOptions(Shape):
     """DeepSeek's and Z.ai's spelling, after Anthropic's."""
 
     type: str = "enabled"
     budget_tokens: int | None = None
 
 
-class ChatRequest(Struct, gc=False):
+class ChatRequest(Shape):
     model: str
     messages: list[Message]
     stream: bool | None = None

@@ -1,6 +1,6 @@
 """Reading Chat messages as turns."""
 
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -14,9 +14,8 @@ from synapass.core.conversation import (
     ToolResult,
     Turn,
 )
-from synapass.core.errors import UncarriableError, invalid
+from synapass.core.errors import GatewayError, UncarriableError, invalid
 from synapass.protocols.chat.client.shapes import (
-    Call,
     File,
     FunctionCall,
     Message,
@@ -42,90 +41,100 @@ def decode_turns(messages: list[Message]) -> list[Turn]:
     follows_result = False
     for number, message in enumerate(messages):
         path = f"messages[{number}]"
-        content = _content(message, path)
-        match message.role:
-            case "tool" | "function":
-                call_id = message.tool_call_id if message.role == "tool" else legacy_id
-                result = _result(message, call_id, content, path)
-                if not follows_result:
-                    turns.append(Turn("user", []))
+        role, written = message.role, message.content
+        content: list[Part]
+        if isinstance(written, str):
+            content = [Text(written)] if written else []
+        else:
+            content = _parts(written, path) if written else []
+        if role == "assistant":
+            legacy_id = f"call_{number}" if message.function_call else None
+            _add_answer(content, message, legacy_id, path)
+        elif role == "function" and legacy_id is None:
+            raise invalid(f"{path}: no `function_call` comes before this result", path)
+        elif type(written) is list and not all(type(part) in (Text, Media) for part in content):
+            raise invalid(f"{path}.content: only an assistant reasons or refuses", path)
+        if role == "tool" or role == "function":
+            call_id = message.tool_call_id if role == "tool" else legacy_id
+            if call_id is None:
+                raise _missing(f"{path}.tool_call_id")
+            result = _result(message, call_id, content)
+            if follows_result:
                 turns[-1].parts.append(result)
-            case "assistant":
-                legacy_id = f"call_{number}" if message.function_call else None
-                parts = _answer(message, content, legacy_id, path)
-                turns.append(Turn("assistant", _marked(parts, message), message.name))
-            case role:
-                if not all(isinstance(part, (Text, Media)) for part in content):
-                    raise invalid(f"{path}.content: only an assistant reasons or refuses", path)
-                turns.append(Turn(role, _marked(content, message), message.name))
-        follows_result = message.role in ("tool", "function")
+            else:
+                turns.append(Turn("user", [result]))
+            follows_result = True
+        else:
+            if message.cache_control:
+                _mark(content, message)
+            turns.append(Turn(role, content, message.name))
+            follows_result = False
     return turns
+
+
+def _missing(path: str) -> GatewayError:
+    return invalid(f"{path}: this field is required", path)
 
 
 def _required(value: T | None, path: str) -> T:
     if value is None:
-        raise invalid(f"{path}: this field is required", path)
+        raise _missing(path)
     return value
 
 
-def _marked(parts: list[Part], message: Message) -> list[Part]:
+def _mark(parts: list[Part], message: Message) -> None:
     """A marker on a whole message belongs to its last part."""
-    if message.cache_control and parts and isinstance(parts[-1], (Text, Media, ToolCall)):
+    if parts and isinstance(parts[-1], (Text, Media, ToolCall)):
         parts[-1].cache = cache_marker(message.cache_control)
-    return parts
 
 
-def _result(message: Message, call_id: str | None, content: list[Part], path: str) -> ToolResult:
-    if call_id is None and message.role == "function":
-        raise invalid(f"{path}: no `function_call` comes before this result", path)
-    kept = [part for part in content if isinstance(part, (Text, Media))]
-    if len(kept) < len(content):
-        raise invalid(f"{path}.content: only an assistant reasons or refuses", path)
-    cache = cache_marker(message.cache_control)
-    if kept and kept[-1].cache:  # the end of the content is the end of the result
-        cache, kept[-1].cache = kept[-1].cache, None
-    return ToolResult(_required(call_id, f"{path}.tool_call_id"), kept, cache=cache)
+def _result(message: Message, call_id: str, content: list[Any]) -> ToolResult:
+    """`content` is known to be text and media."""
+    result = ToolResult(call_id, content)
+    if content and content[-1].cache:  # the end of the content is the end of the result
+        result.cache, content[-1].cache = content[-1].cache, None
+    elif message.cache_control:
+        result.cache = cache_marker(message.cache_control)
+    return result
 
 
-def _answer(message: Message, parts: list[Part], legacy_id: str | None, path: str) -> list[Part]:
+def _add_answer(parts: list[Part], message: Message, legacy_id: str | None, path: str) -> None:
+    """Add what an assistant's message holds beside its content."""
     if message.audio and message.audio.get("id"):
         raise UncarriableError(f"an earlier audio answer ({path}.audio)")
     if thought := message.reasoning_content or message.reasoning:
         parts.insert(0, Reasoning(thought))
-    for number, image in enumerate(message.images or ()):
-        parts.append(_part(image, f"{path}.images[{number}]"))
+    if message.images:
+        for number, image in enumerate(message.images):
+            parts.append(_part(image, f"{path}.images[{number}]"))
     if message.refusal:
         parts.append(Refusal(message.refusal))
     if legacy_id and message.function_call and message.function_call.name:
         parts.append(_function_call(legacy_id, message.function_call))
     for number, call in enumerate(message.tool_calls or ()):
-        parts.append(_call(call, f"{path}.tool_calls[{number}]"))
-    return parts
-
-
-def _call(call: Call, path: str) -> ToolCall:
-    if call.type == "custom":
-        custom = _required(call.custom, f"{path}.custom")
-        decoded = ToolCall(call.id, custom.name, custom_arguments(custom.input))
-    else:
-        decoded = _function_call(call.id, _required(call.function, f"{path}.function"))
-    decoded.cache = cache_marker(call.cache_control)
-    return decoded
+        if call.type == "custom" and call.custom:
+            decoded = ToolCall(call.id, call.custom.name, custom_arguments(call.custom.input))
+        elif call.type != "custom" and call.function:
+            decoded = _function_call(call.id, call.function)
+        else:
+            field = "custom" if call.type == "custom" else "function"
+            raise _missing(f"{path}.tool_calls[{number}].{field}")
+        if call.cache_control:
+            decoded.cache = cache_marker(call.cache_control)
+        parts.append(decoded)
 
 
 def _function_call(call_id: str, function: FunctionCall) -> ToolCall:
     arguments = function.arguments or ""
-    if isinstance(arguments, dict):
+    if not isinstance(arguments, str):
         arguments = msgspec.json.encode(arguments).decode()
     return ToolCall(call_id, function.name, arguments)
 
 
-def _content(message: Message, path: str) -> list[Part]:
-    if not isinstance(message.content, list):
-        return [Text(message.content)] if message.content else []
+def _parts(pieces: list[Piece], path: str) -> list[Part]:
     return [
         _part(piece, f"{path}.content[{number}]")
-        for number, piece in enumerate(message.content)
+        for number, piece in enumerate(pieces)
         if piece.type != "text" or piece.text != ""
     ]
 

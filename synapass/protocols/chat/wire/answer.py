@@ -9,7 +9,7 @@ from synapass.protocols.chat.wire.parts import PartReader
 from synapass.protocols.chat.wire.shapes import Choice, Completion, Link
 from synapass.protocols.codecs import EventReader
 from synapass.protocols.failures import classify
-from synapass.protocols.sse import Frame, FrameParser
+from synapass.protocols.sse import FrameParser
 
 # Any other reason is an ordinary stop: Together says `eos`, and Snowflake says nothing.
 _REASONS: dict[str, StopReason] = {
@@ -50,18 +50,18 @@ class _CompletionReader:
             if not self.started:
                 self.started = True
                 events.append(Start(completion.id or "", completion.model or ""))
-            self._read_choice(choice, events)
+            # Perplexity sends both, and in a stream its `message` is all the text so far.
+            if message := choice.delta if self._streamed else choice.message:
+                self._parts.read(message, events)
+            if choice.error or choice.finish_reason:
+                self._read_ending(choice)
 
-    def _read_choice(self, choice: Choice, events: list[Event]) -> None:
-        # Perplexity sends both, and in a stream its `message` is all the text so far.
-        if message := choice.delta if self._streamed else choice.message:
-            self._parts.read(message, events)
+    def _read_ending(self, choice: Choice) -> None:
         if choice.error:
             raise _failure(choice.error)
         if choice.finish_reason in _FAILURES:
             raise garbled(f"gave up on the answer (`{choice.finish_reason}`)")
-        if choice.finish_reason and not self.last_choice:
-            self.last_choice = choice
+        self.last_choice = self.last_choice or choice
 
     def finish(self, events: list[Event]) -> None:
         if not self.started:
@@ -100,22 +100,19 @@ class ChatEventReader(EventReader):
         self._reader = _CompletionReader(leg, streamed=True)
         self._done = False
 
-    def feed(self, data: bytes, events: list[Event]) -> None:
-        self._read(self._parser.feed(data), events)
-
-    def feed_eof(self, events: list[Event]) -> None:
-        self._read(self._parser.feed_eof(), events)
-        if self._reader.last_choice and not self._done:
-            self._reader.finish(events)
-
-    def _read(self, frames: list[Frame], events: list[Event]) -> None:
-        for name, data in frames:
+    def feed(self, data: bytes, events: list[Event], at_eof: bool = False) -> None:
+        for name, payload in self._parser.feed_eof() if at_eof else self._parser.feed(data):
             if self._done:
                 return
             if name == b"error":
-                raise classify(None, data)
-            if data.startswith(b"[DONE]"):
+                raise classify(None, payload)
+            if payload[:6] == b"[DONE]":
                 self._done = True
                 self._reader.finish(events)
-            elif data and name != b"ping":
-                self._reader.read(data, events)
+            elif payload and name != b"ping":
+                self._reader.read(payload, events)
+
+    def feed_eof(self, events: list[Event]) -> None:
+        self.feed(b"", events, at_eof=True)
+        if self._reader.last_choice and not self._done:
+            self._reader.finish(events)

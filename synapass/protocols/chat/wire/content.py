@@ -15,10 +15,12 @@ def encode_content(
     parts: Sequence[Text | Media], dialect: Dialect, changes: Changes
 ) -> str | list[Json]:
     """A plain string wherever that loses nothing, because every server takes one."""
+    if len(parts) == 1 and type(only := parts[0]) is Text and not (only.cache or only.citations):
+        return only.text
     pieces = [
         _piece(part, dialect, changes) | cache_marker(part.cache, dialect, changes)
         for part in parts
-        if isinstance(part, Media) or part.text
+        if type(part) is Media or part.text
     ]
     if len(pieces) == 1 and pieces[0].keys() == {"type", "text"}:
         return str(pieces[0]["text"])
@@ -42,7 +44,7 @@ def cache_marker(marker: CacheMarker | None, dialect: Dialect, changes: Changes)
 
 
 def _piece(part: Text | Media, dialect: Dialect, changes: Changes) -> Json:
-    if isinstance(part, Text):
+    if type(part) is Text:
         if part.citations:
             changes.dropped("citations", "Chat has no place for them in earlier turns")
         return {"type": "text", "text": part.text}

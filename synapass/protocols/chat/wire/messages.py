@@ -1,7 +1,6 @@
 """Writing a conversation's turns as Chat messages."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from msgspec import structs
 
@@ -27,12 +26,22 @@ from synapass.protocols.tools import fit_tool_ids
 def encode_messages(turns: list[Turn], dialect: Dialect, changes: Changes) -> list[Json]:
     fit_tool_ids(turns, dialect.tool_ids or UP_TO_40, changes)
     writer = _MessageWriter(dialect, changes)
+    answer: list[Part] = []
+    prompts: list[Turn] = []
     # Nothing may come between a call and its result, so neighbouring assistant turns are one.
-    for is_assistant, run in groupby(turns, lambda turn: turn.role == "assistant"):
-        if is_assistant:
-            writer.write_answer([part for turn in run for part in turn.parts])
+    for turn in turns:
+        if turn.role == "assistant":
+            if prompts:
+                writer.write_prompts(prompts)
+                prompts = []
+            answer += turn.parts
         else:
-            writer.write_prompts(list(run))
+            if answer:
+                writer.write_answer(answer)
+                answer = []
+            prompts.append(turn)
+    writer.write_answer(answer)
+    writer.write_prompts(prompts)
     messages = writer.messages
     if messages and messages[-1]["role"] == "assistant":
         if dialect.prefill_field:
@@ -56,11 +65,11 @@ class _MessageWriter:
         for turn in turns:
             content: list[Text | Media] = []
             for part in turn.parts:
-                if isinstance(part, ToolResult):
+                if type(part) is ToolResult:
                     if others or content:
                         self._changes.renamed("turn order", "tool results must follow their calls")
                     attachments += self._write_result(part)
-                elif isinstance(part, Text) or (isinstance(part, Media) and turn.role == "user"):
+                elif type(part) is Text or (type(part) is Media and turn.role == "user"):
                     content.append(part)
                 else:
                     raise UncarriableError(f"{_name_of(part)} in a {turn.role} turn")
@@ -83,13 +92,20 @@ class _MessageWriter:
         if role == "user" and previous == "tool" and not dialect.user_may_follow_tool:
             self._changes.added("assistant turn", "this provider needs one after tool results")
             self.messages.append({"role": "assistant", "content": "OK"})
-        encoded = encode_content(content, dialect, self._changes)
-        self.messages.append(without_none(role=role, content=encoded, name=turn.name))
+        message = {"role": role, "content": encode_content(content, dialect, self._changes)}
+        if turn.name is not None:
+            message["name"] = turn.name
+        self.messages.append(message)
 
     def _write_result(self, result: ToolResult) -> list[Text | Media]:
         """Returns what a tool message has no place for."""
-        texts = [part for part in result.content if isinstance(part, Text) and part.text]
-        media = [part for part in result.content if isinstance(part, Media)]
+        texts: list[Text] = []
+        media: list[Media] = []
+        for part in result.content:
+            if type(part) is Media:
+                media.append(part)
+            elif part.text:
+                texts.append(part)
         if result.is_error:
             self._changes.dropped("is_error", "Chat cannot mark a tool result as a failure")
         if media:
@@ -108,18 +124,17 @@ class _MessageWriter:
         thoughts: list[Reasoning] = []
         calls: list[Json] = []
         for part in parts:
-            match part:
-                case Text():
-                    texts.append(part)
-                case ToolCall():
-                    calls.append(self._call(part))
-                case Reasoning():
-                    thoughts.append(part)
-                case Refusal():
-                    self._changes.renamed("refusals", "earlier ones are sent as text")
-                    texts.append(Text(part.text))
-                case _:
-                    raise UncarriableError(f"{_name_of(part)} in an assistant turn")
+            if type(part) is Text:
+                texts.append(part)
+            elif type(part) is ToolCall:
+                calls.append(self._call(part))
+            elif type(part) is Reasoning:
+                thoughts.append(part)
+            elif type(part) is Refusal:
+                self._changes.renamed("refusals", "earlier ones are sent as text")
+                texts.append(Text(part.text))
+            else:
+                raise UncarriableError(f"{_name_of(part)} in an assistant turn")
         content = encode_content(texts, self._dialect, self._changes)
         message: Json = {"role": "assistant", "content": content or (None if calls else "")}
         if thoughts:
@@ -129,7 +144,7 @@ class _MessageWriter:
             if self._dialect.tool_turns_need_reasoning and "reasoning_content" not in message:
                 self._changes.added("reasoning_content", "empty, as tool turns must have it")
                 message["reasoning_content"] = ""
-        if message != {"role": "assistant", "content": ""}:
+        if message["content"] or len(message) > 2:  # it holds more than a role and no words
             self.messages.append(message)
 
     def _call(self, call: ToolCall) -> Json:

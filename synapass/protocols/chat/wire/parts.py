@@ -31,19 +31,21 @@ class PartReader:
     def read(self, message: Message, events: list[Event]) -> None:
         # Vendors that send several of these put the same text in each.
         thought = message.reasoning_content or message.reasoning
-        for detail in message.reasoning_details or ():
-            self._read_detail(detail, events)
-            thought = None if detail.text or detail.summary else thought
+        if message.reasoning_details:
+            for detail in message.reasoning_details:
+                self._read_detail(detail, events)
+                thought = None if detail.text or detail.summary else thought
         if thought:
             self._write(Reasoning, thought, events)
         if (extra := message.extra_content) and "thought_signature" in str(extra):
             self._sign(Signed(extra_content=extra), events)
         if message.annotations:
             self.cite(annotation.url_citation for annotation in message.annotations)
-        if isinstance(message.content, list):
-            self._read_pieces(message.content, events)
-        elif message.content:
-            self._write(Text, message.content, events)
+        if content := message.content:
+            if isinstance(content, str):
+                self._write(Text, content, events)
+            else:
+                self._read_pieces(content, events)
         if message.images:
             self._read_pieces(message.images, events)
         if message.refusal:
@@ -51,8 +53,9 @@ class PartReader:
             self._write(Refusal, message.refusal, events)
         if self._citations and self._text and not self._text.closed:
             self._give_citations(self._text)
-        for call in message.tool_calls or ():
-            self._read_call(call, events)
+        if message.tool_calls:
+            for call in message.tool_calls:
+                self._read_call(call, events)
         if message.function_call:
             self._read_call(Call(function=message.function_call), events)
 
@@ -75,22 +78,21 @@ class PartReader:
         text.end.citations += tuple(self._citations)
         self._citations.clear()
 
-    def _current(self, kind: type[Text | Reasoning | Refusal], events: list[Event]) -> Draft:
-        """The part of this kind that is being written. A signature ends one."""
+    def _write(
+        self, kind: type[Text | Reasoning | Refusal], text: str, events: list[Event]
+    ) -> Draft:
+        """Add to the part of this kind that is being written. A signature ends one."""
         draft = self._sequence.latest
-        if not draft or type(draft.part) is not kind or draft.end.opaque:
+        if draft is None or type(draft.part) is not kind or draft.end.opaque:
             draft = self._sequence.begin(kind(""), events)
             if kind is Text:
                 self._text = draft
+        if text:
+            self._sequence.extend(draft, text, events)
         return draft
 
-    def _write(
-        self, kind: type[Text | Reasoning | Refusal], text: str, events: list[Event]
-    ) -> None:
-        self._sequence.extend(self._current(kind, events), text, events)
-
     def _sign(self, signed: Signed, events: list[Event]) -> None:
-        self._current(Reasoning, events).end.opaque = signed.packed()
+        self._write(Reasoning, "", events).end.opaque = signed.packed()
 
     def _read_detail(self, detail: Detail, events: list[Event]) -> None:
         if detail.data:
@@ -136,7 +138,7 @@ class PartReader:
     def _read_call(self, call: Call, events: list[Event]) -> None:
         function = call.function or Function()
         name, arguments = function.name or "", function.arguments or ""
-        if isinstance(arguments, dict):
+        if not isinstance(arguments, str):
             arguments = msgspec.json.encode(arguments).decode()
         draft = self._continued(call, name, arguments)
         if not draft:

@@ -1,13 +1,12 @@
 """Putting an answer's parts one after another, however a provider interleaves them."""
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from synapass.core.conversation import ToolCall
 from synapass.core.errors import garbled
 from synapass.core.events import AnswerPart, Delta, Event, PartEnd, PartStart
-
-_check_object = msgspec.json.Decoder(dict[str, Raw]).decode
+from synapass.protocols.tools import check_object
 
 
 class Draft(Struct, eq=False):
@@ -23,7 +22,7 @@ class Draft(Struct, eq=False):
         if not isinstance(self.part, ToolCall):
             return True
         try:
-            _check_object("".join(self.fragments))
+            check_object("".join(self.fragments))
         except msgspec.DecodeError:
             return False
         return True
@@ -49,7 +48,7 @@ class PartSequence:
     def extend(self, draft: Draft, text: str, events: list[Event]) -> None:
         if draft is self._open:
             events.append(Delta(text))
-            if isinstance(draft.part, ToolCall):
+            if type(draft.part) is ToolCall:
                 draft.fragments.append(text)
         elif not draft.closed:
             draft.fragments.append(text)

@@ -8,11 +8,8 @@ from synapass.core.conversation import Citation, Media, Reasoning, Text, ToolCal
 from synapass.core.events import (
     Answer,
     AnswerPart,
-    Delta,
-    Event,
     Finish,
     PartEnd,
-    PartStart,
     Start,
     StopReason,
 )
@@ -67,24 +64,23 @@ class MessageWriter(EventWriter):
         self._is_thinking = False
         self._finish = Finish("stop")
 
-    def write(self, event: Event) -> bytes:
-        if isinstance(event, Delta):
-            if not event.text:
-                return b""
-            opening = self._open() if self._unopened else b""
-            return b"%b%b%b}}\n\n" % (opening, self._delta_start, encode(event.text))
-        match event:
-            case Start():
-                message = _message(event.id, event.model, event.usage)
-                return _frame("message_start", message=message, synapass=Raw(self._first_block))
-            case PartStart(part):
-                self._called |= isinstance(part, ToolCall)
-                self._unopened = _block(part)
-                self._is_thinking = self._unopened["type"] == "thinking"
-                return b"" if _is_empty(self._unopened) else self._open()
-            case PartEnd():
-                return self._close(event)
-        self._finish = event
+    def start(self, start: Start) -> bytes:
+        message = _message(start.id, start.model, start.usage)
+        return _frame("message_start", message=message, synapass=Raw(self._first_block))
+
+    def start_part(self, part: AnswerPart) -> bytes:
+        self._called |= isinstance(part, ToolCall)
+        self._unopened = _block(part)
+        self._is_thinking = self._unopened["type"] == "thinking"
+        return b"" if _is_empty(self._unopened) else self._open()
+
+    def delta(self, text: str) -> bytes:
+        if self._unopened is not None:
+            return self._open() + self.delta(text)
+        return self._delta_start + encode(text) + b"}}\n\n"
+
+    def finish(self, finish: Finish) -> bytes:
+        self._finish = finish
         return b""
 
     def closing(self, block: bytes) -> bytes:
@@ -103,7 +99,7 @@ class MessageWriter(EventWriter):
         )
         return _frame("content_block_start", index=self._index, content_block=block)
 
-    def _close(self, end: PartEnd) -> bytes:
+    def end_part(self, end: PartEnd) -> bytes:
         deltas: list[Json] = [
             {"type": "citations_delta", "citation": _citation(one)} for one in end.citations
         ]

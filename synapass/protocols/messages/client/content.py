@@ -1,6 +1,6 @@
 """Messages content blocks as neutral parts."""
 
-from typing import Any
+from typing import Any, Literal
 
 from synapass.core.changes import Changes
 from synapass.core.codec import encode
@@ -16,7 +16,7 @@ from synapass.core.conversation import (
 )
 from synapass.core.errors import UncarriableError, invalid
 from synapass.protocols.messages.client import shapes
-from synapass.protocols.messages.client.shapes import Content, read
+from synapass.protocols.messages.client.shapes import Content, read, type_of
 from synapass.protocols.messages.frames import links
 
 
@@ -24,23 +24,23 @@ def decode_content(content: Content, where: str, changes: Changes) -> list[Part]
     if isinstance(content, str):
         return [Text(content)]
     parts: list[Part] = []
-    for block in content:
-        match _type_of(block, where):
-            case "tool_use":
-                call = read(block, shapes.ToolUse, where, changes)
-                arguments = encode(call.input).decode()
-                parts.append(ToolCall(call.id, call.name, arguments, cache=call.cache))
-            case "tool_result":
-                parts.append(_tool_result(block, where, changes))
-            case "thinking" | "redacted_thinking":
-                thought = read(block, shapes.ThinkingBlock, where, changes)
-                token = thought.signature or thought.data
-                opaque = Opaque.from_client(token, "messages") if token else None
-                parts.append(Reasoning(thought.thinking, opaque, thought.type != "thinking"))
-            case "fallback":
-                changes.dropped("fallback blocks", "they only mark where Anthropic changed models")
-            case _:
-                parts += _shown(block, where, changes)
+    for written in content:
+        block = _read_block(written, where, changes) if type(written) is dict else written
+        if type(block) is shapes.TextBlock:
+            parts.append(_text(block, changes))
+        elif type(block) is shapes.ToolUse:
+            arguments = encode(block.input).decode()
+            parts.append(ToolCall(block.id, block.name, arguments, None, block.cache))
+        elif type(block) is shapes.ToolResultBlock:
+            parts.append(_tool_result(block, where, changes))
+        elif isinstance(block, shapes.ThinkingBlock):
+            token = block.signature or block.data
+            opaque = Opaque.from_client(token, "messages") if token else None
+            parts.append(Reasoning(block.thinking, opaque, type(block) is shapes.RedactedThinking))
+        elif type_of(block, where) == "fallback":
+            changes.dropped("fallback blocks", "they only mark where Anthropic changed models")
+        else:
+            parts += _shown(block, where, changes)
     return parts
 
 
@@ -51,29 +51,32 @@ def decode_shown(content: Content, where: str, changes: Changes) -> list[Text | 
     return [part for block in content for part in _shown(block, where, changes)]
 
 
-def _type_of(block: Any, where: str) -> str:
-    kind = block.get("type") if isinstance(block, dict) else None
-    if not isinstance(kind, str):
-        raise invalid(f"{where}: expected a content block with a `type`", where)
-    return kind
+def _read_block(block: Any, where: str, changes: Changes) -> Any:
+    """A block of an unknown type stays as it is."""
+    shape = shapes.BLOCKS.get(type_of(block, where))
+    return read(block, shape, where, changes) if shape else block
 
 
-def _tool_result(block: Any, where: str, changes: Changes) -> ToolResult:
-    result = read(block, shapes.ToolResultBlock, where, changes)
+def _text(block: shapes.TextBlock, changes: Changes) -> Text:
+    return Text(block.text, block.cache, links(block.citations, changes) if block.citations else ())
+
+
+def _tool_result(result: shapes.ToolResultBlock, where: str, changes: Changes) -> ToolResult:
     if result.status == "running":
         raise UncarriableError("a tool result that is still `running`")
     content = decode_shown(result.content or "", f"{where}.content[]", changes)
-    failed = bool(result.is_error) or result.status == "failed"
+    failed = result.is_error or result.status == "failed"
     return ToolResult(result.tool_use_id, content, failed, result.cache)
 
 
 def _shown(block: Any, where: str, changes: Changes) -> list[Text | Media]:
-    match kind := _type_of(block, where):
+    match kind := type_of(block, where):
         case "text":
-            text = read(block, shapes.TextBlock, where, changes)
-            return [Text(text.text, text.cache, links(text.citations, changes))]
-        case "image" | "document":
-            return _media(read(block, shapes.MediaBlock, where, changes), where, changes)
+            return [_text(read(block, shapes.TextBlock, where, changes), changes)]
+        case "image":
+            return _media(read(block, shapes.Image, where, changes), "image", where, changes)
+        case "document":
+            return _media(read(block, shapes.Document, where, changes), "document", where, changes)
         case "search_result":
             found = read(block, shapes.SearchResult, where, changes)
             changes.renamed("search_result blocks", "sent as text")
@@ -86,7 +89,9 @@ def _shown(block: Any, where: str, changes: Changes) -> list[Text | Media]:
     raise UncarriableError(f"a content block of type `{kind[:80]}`")
 
 
-def _media(block: shapes.MediaBlock, where: str, changes: Changes) -> list[Text | Media]:
+def _media(
+    block: shapes.MediaBlock, kind: Literal["image", "document"], where: str, changes: Changes
+) -> list[Text | Media]:
     source = block.source
     labels = [block.context]
     parts: list[Text | Media]
@@ -95,15 +100,15 @@ def _media(block: shapes.MediaBlock, where: str, changes: Changes) -> list[Text 
         labels.insert(0, block.title)
         parts = decode_shown(source.data or source.content, f"{where}.source.content[]", changes)
     elif source.type not in ("base64", "url"):
-        raise UncarriableError(f"{block.type} content with a `{source.type[:80]}` source")
+        raise UncarriableError(f"{kind} content with a `{source.type[:80]}` source")
     else:
-        media = Media(kind="image" if block.type == "image" else "document", name=block.title)
+        media = Media(kind=kind, name=block.title)
         if source.type == "base64" and source.data and source.media_type:
             media.data, media.media_type = source.data, source.media_type
         elif source.type == "url" and source.url:
             # Anthropic fetches no other kind of document.
             media.url = source.url
-            media.media_type = "application/pdf" if block.type == "document" else None
+            media.media_type = "application/pdf" if kind == "document" else None
         else:
             problem = "expected `data` with `media_type`, or `url`"
             raise invalid(f"{where}.source: {problem}", f"{where}.source")

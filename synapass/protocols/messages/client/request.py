@@ -24,7 +24,10 @@ _decode = msgspec.json.Decoder().decode
 
 def decode_conversation(leg: Leg) -> Conversation:
     changes = leg.changes
-    fields = {name: _decode(value) for name, value in leg.request.fields.items()}
+    fields = {
+        name: shapes.DECODERS.get(name, _decode)(value)
+        for name, value in leg.request.fields.items()
+    }
     body = read(fields, shapes.Settings, "", changes)
     if body.max_tokens == 0:
         raise UncarriableError("`max_tokens: 0`, which only warms a cache")
@@ -57,7 +60,7 @@ def _turns(
         turns.append(Turn("system", [*decode_shown(body.system, "system[]", changes)]))
     for written in body.messages:
         message = read(written, shapes.Message, "messages[]", changes)
-        if message.output_config not in (None, {}, {"effort": effort}):
+        if message.output_config and message.output_config != {"effort": effort}:
             changes.dropped("messages[].output_config", "only the request's own effort is sent")
         if message.role != "system":
             parts = decode_content(message.content, "messages[].content[]", changes)

@@ -1,7 +1,7 @@
 """The objects of a Messages request that a translation understands."""
 
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, final, get_args
 
 import msgspec
 from msgspec import Struct
@@ -9,8 +9,9 @@ from msgspec import Struct
 from synapass.core.changes import Changes
 from synapass.core.codec import refusal
 from synapass.core.conversation import CacheMarker, Effort
+from synapass.core.errors import invalid
 from synapass.protocols.messages.frames import Cited
-from synapass.protocols.unread import report_unread
+from synapass.protocols.unread import exact_decoder, report_unread
 
 T = TypeVar("T", bound=Struct)
 
@@ -28,25 +29,29 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
 
 @cache
 def _fields_of(shape: type[Struct]) -> frozenset[str]:
-    return frozenset(shape.__struct_fields__)
+    tag = ("type",) if shape.__struct_config__.tag else ()
+    return frozenset((*shape.__struct_fields__, *tag))
 
 
 def read(value: Any, shape: type[T], where: str, changes: Changes) -> T:
     """Check one object, and report the fields of it that `shape` has no place for."""
+    if isinstance(value, shape):
+        return value
+    known = _fields_of(shape)
+    if isinstance(value, dict) and not known.issuperset(value):
+        report_unread(value, known, where, changes, _DEFAULTS)
+        value = {name: field for name, field in value.items() if name in known}
     try:
-        found = msgspec.convert(value, shape)
+        return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise refusal(error, where) from None
-    report_unread(value, _fields_of(shape), where, changes, _DEFAULTS)
-    return found
 
 
-class _CacheControl(Struct):
+class _CacheControl(Struct, gc=False):
     ttl: str | None = None
 
 
-class Cacheable(Struct, kw_only=True):
-    type: str | None = None
+class Cacheable(Struct, kw_only=True, gc=False, forbid_unknown_fields=True):
     cache_control: _CacheControl | None = None
 
     @property
@@ -54,16 +59,17 @@ class Cacheable(Struct, kw_only=True):
         return CacheMarker(self.cache_control.ttl) if self.cache_control else None
 
 
-Content = str | list[Any]
+Content = str | list[Any]  # each block is a `Block` already, or is yet to be read as one
 
 
-class Message(Struct):
+class Message(Struct, gc=False, forbid_unknown_fields=True):
     role: Literal["user", "assistant", "system"]
     content: Content = ""
     output_config: dict[str, Any] | None = None
 
 
-class TextBlock(Cacheable):
+@final
+class TextBlock(Cacheable, tag="text"):
     text: str
     citations: list[Cited] | None = None
 
@@ -82,38 +88,74 @@ class MediaBlock(Cacheable):
     context: str | None = None
 
 
-class SearchResult(Cacheable):
+class Image(MediaBlock, tag="image"):
+    pass
+
+
+class Document(MediaBlock, tag="document"):
+    pass
+
+
+@final
+class SearchResult(Cacheable, tag="search_result"):
     source: str
     title: str
     content: Content
 
 
-class ThinkingBlock(Cacheable):
+class ThinkingBlock(Cacheable, tag="thinking"):
     thinking: str = ""
     signature: str | None = None
     data: str | None = None
 
 
-class ToolUse(Cacheable):
+class RedactedThinking(ThinkingBlock, tag="redacted_thinking"):
+    pass
+
+
+@final
+class ToolUse(Cacheable, tag="tool_use"):
     id: str
     name: str
     input: dict[str, Any]
 
 
-class ToolResultBlock(Cacheable):
+@final
+class ToolResultBlock(Cacheable, tag="tool_result"):
     tool_use_id: str
     content: Content | None = None
     is_error: bool | None = None
     status: str | None = None
 
 
-class ToolReference(Cacheable):
+@final
+class ToolReference(Cacheable, tag="tool_reference"):
     tool_name: str
+
+
+ShownBlock = TextBlock | Image | Document | SearchResult | ToolReference
+Block = ShownBlock | ToolUse | ToolResultBlock | ThinkingBlock | RedactedThinking
+BLOCKS: dict[str, type[Block]] = {shape.__struct_config__.tag: shape for shape in get_args(Block)}
+
+
+def type_of(block: Any, where: str) -> str:
+    if isinstance(block, dict):
+        kind = block.get("type")
+    else:
+        kind = block.__struct_config__.tag if isinstance(block, Struct) else None
+    if not isinstance(kind, str):
+        raise invalid(f"{where}: expected a content block with a `type`", where)
+    return kind
+
+
+class _ExactMessage(Message):
+    content: str | list[Block] = ""
 
 
 class ToolDefinition(Cacheable):
     name: str
     input_schema: dict[str, Any]
+    type: Literal["custom"] | None = None
     description: str | None = None
     strict: bool | None = None
 
@@ -125,6 +167,7 @@ class _ChangedTool(Struct):
 
 
 class ToolChange(Cacheable):
+    type: str
     tool: _ChangedTool
 
 
@@ -159,6 +202,7 @@ class Settings(Cacheable):
     model: str
     messages: list[Any]
     max_tokens: int
+    type: str | None = None
     system: Content | None = None
     stream: bool | None = None
     tools: list[Any] | None = None
@@ -173,3 +217,9 @@ class Settings(Cacheable):
     top_k: int | None = None
     thread: dict[str, Any] | None = None
     compaction: dict[str, Any] | None = None
+
+
+DECODERS = {
+    "messages": exact_decoder(list[_ExactMessage]),
+    "tools": exact_decoder(list[ToolDefinition]),
+}

@@ -26,9 +26,9 @@ class Toolbox:
         for definition in definitions:
             self._define(definition)
 
-    def apply(self, block: dict[str, Any]) -> bool:
+    def apply(self, block: Any) -> bool:
         """Whether this block of a system turn was a change of tools."""
-        if block["type"] not in ("tool_addition", "tool_removal"):
+        if shapes.type_of(block, "messages[].content[]") not in ("tool_addition", "tool_removal"):
             return False
         change = read(block, shapes.ToolChange, "messages[].content[]", self._changes)
         self._changes.renamed(f"{change.type} blocks", "applied to the request's tools")
@@ -57,8 +57,11 @@ class Toolbox:
         elif _MODES[choice.type] == "required":
             self._changes.dropped("tool_choice", "the tool that it requires is not sent")
 
-    def _define(self, definition: dict[str, Any]) -> None:
-        if (kind := definition.get("type")) not in (None, "custom"):
+    def _define(self, definition: dict[str, Any] | shapes.ToolDefinition) -> None:
+        if isinstance(definition, dict) and (kind := definition.get("type")) not in (
+            None,
+            "custom",
+        ):
             self._changes.dropped(f"tools[{kind}]", "only Anthropic's models have this tool")
             return
         tool = read(definition, shapes.ToolDefinition, "tools[]", self._changes)

@@ -1,7 +1,5 @@
 """A Messages answer or stream in the neutral form."""
 
-from collections.abc import Iterable
-
 from synapass.core.changes import Changes
 from synapass.core.conversation import Opaque, Reasoning, Refusal, Text, ToolCall
 from synapass.core.errors import garbled
@@ -23,7 +21,7 @@ from synapass.protocols.codecs import EventReader
 from synapass.protocols.failures import classify
 from synapass.protocols.messages import frames
 from synapass.protocols.messages.usage import Counts
-from synapass.protocols.sse import Frame, FrameParser
+from synapass.protocols.sse import FrameParser
 
 
 def decode_answer(body: bytes, leg: Leg) -> Answer:
@@ -60,42 +58,48 @@ class MessageReader(EventReader):
         self._has_deltas = False
         self._ending: frames.Ending | None = None
 
-    def feed(self, data: bytes, events: list[Event]) -> None:
-        self._read(self._parser.feed(data), events)
+    def feed(self, data: bytes, events: list[Event], at_eof: bool = False) -> None:
+        for name, payload in self._parser.feed_eof() if at_eof else self._parser.feed(data):
+            kind = name or frames.event_name(payload)
+            if kind != b"content_block_delta":
+                self._read(kind, payload, events)
+            elif self._block is not None:
+                piece = frames.decode_block_delta(payload).delta
+                if text := piece.text or piece.thinking or piece.partial_json:
+                    self._has_deltas = True
+                    events.append(Delta(text))
+                else:
+                    _annotate(self._block, piece)
 
     def feed_eof(self, events: list[Event]) -> None:
-        self._read(self._parser.feed_eof(), events)
+        self.feed(b"", events, at_eof=True)
         self._finish(events)
 
-    def _read(self, found: Iterable[Frame], events: list[Event]) -> None:
-        for event, data in found:
-            match event or frames.event_name(data):
-                case b"content_block_delta":
-                    if self._block:
-                        self._extend(self._block, frames.decode_block_delta(data).delta, events)
-                case b"error":
-                    raise classify(None, data)
-                case b"message_start" if not self._started:
-                    message = frames.decode_message_start(data).message
-                    self._started, self._counts = True, message.usage or self._counts
-                    events.append(Start(message.id, message.model, self._counts.usage(final=False)))
-                case b"content_block_start" | b"message_delta" if not self._started:
-                    raise garbled("sent an answer without `message_start`")
-                case b"content_block_start":
-                    self._close(events)
-                    self._open(frames.decode_block_start(data).content_block, events)
-                case b"content_block_stop":
-                    self._close(events)
-                case b"message_delta":
-                    update = frames.decode_message_delta(data)
-                    self._counts = self._counts.updated(update.usage)
-                    self._usage = self._counts.usage(final=update.usage is not None)
-                    self._leg.usage = self._usage
-                    self._ending = update.delta if update.delta.stop_reason else self._ending
-                case b"message_stop":
-                    if not self._ending:
-                        raise garbled("ended the stream without a stop reason")
-                    self._finish(events)
+    def _read(self, name: bytes, data: bytes, events: list[Event]) -> None:
+        match name:
+            case b"error":
+                raise classify(None, data)
+            case b"message_start" if not self._started:
+                message = frames.decode_message_start(data).message
+                self._started, self._counts = True, message.usage or self._counts
+                events.append(Start(message.id, message.model, self._counts.usage(final=False)))
+            case b"content_block_start" | b"message_delta" if not self._started:
+                raise garbled("sent an answer without `message_start`")
+            case b"content_block_start":
+                self._close(events)
+                self._open(frames.decode_block_start(data).content_block, events)
+            case b"content_block_stop":
+                self._close(events)
+            case b"message_delta":
+                update = frames.decode_message_delta(data)
+                self._counts = self._counts.updated(update.usage)
+                self._usage = self._counts.usage(final=update.usage is not None)
+                self._leg.usage = self._usage
+                self._ending = update.delta if update.delta.stop_reason else self._ending
+            case b"message_stop":
+                if not self._ending:
+                    raise garbled("ended the stream without a stop reason")
+                self._finish(events)
 
     def _open(self, block: frames.Block, events: list[Event]) -> None:
         if part := _opening(block, self._leg.changes):
@@ -103,16 +107,6 @@ class MessageReader(EventReader):
             events.append(PartStart(part))
             if text := block.text or block.thinking:
                 events.append(Delta(text))
-
-    def _extend(self, block: frames.Block, piece: frames.Piece, events: list[Event]) -> None:
-        if text := piece.text or piece.thinking or piece.partial_json:
-            self._has_deltas = True
-            events.append(Delta(text))
-        elif piece.signature:
-            block.signature = piece.signature
-        elif piece.citation:
-            block.citations = block.citations or []
-            block.citations.append(piece.citation)
 
     def _close(self, events: list[Event]) -> None:
         block, self._block = self._block, None
@@ -132,6 +126,14 @@ class MessageReader(EventReader):
         if explanation:
             events += (PartStart(Refusal("")), Delta(explanation), PartEnd())
         events.append(Finish(reason, self._usage, ending.stop_sequence))
+
+
+def _annotate(block: frames.Block, piece: frames.Piece) -> None:
+    if piece.signature:
+        block.signature = piece.signature
+    elif piece.citation:
+        block.citations = block.citations or []
+        block.citations.append(piece.citation)
 
 
 def _opening(block: frames.Block, changes: Changes) -> AnswerPart | None:

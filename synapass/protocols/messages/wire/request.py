@@ -143,11 +143,12 @@ def _fit_markers(body: Body, changes: Changes) -> None:
             allowed = ("5m",)
 
 
-def _in_prompt_order(body: Body) -> Iterator[Json]:
-    yield from body.get("tools", ())
-    yield from body.get("system", ())
+def _in_prompt_order(body: Body) -> list[Json]:
+    holders = [*body.get("tools", ()), *body.get("system", ())]
     for message in body["messages"]:
         for block in message["content"]:
-            yield from block.get("content", ())
-            yield block
-    yield body
+            if "content" in block:
+                holders += block["content"]
+            holders.append(block)
+    holders.append(body)
+    return holders

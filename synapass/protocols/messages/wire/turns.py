@@ -19,7 +19,7 @@ from synapass.protocols.common import Json, document_text, merge_turns, split_in
 from synapass.protocols.messages.blocks import media_block, thinking_block
 from synapass.protocols.messages.history import make_call_ids_unique
 from synapass.protocols.messages.wire.quirks import Quirks
-from synapass.protocols.tools import arguments_object, fit_tool_ids
+from synapass.protocols.tools import arguments_object, fit_tool_ids, tool_calls
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
 _IMAGE_TYPES = (None, "image/jpeg", "image/png", "image/gif", "image/webp")
@@ -30,8 +30,7 @@ def encode_turns(
 ) -> tuple[list[Json], list[Json]]:
     """The blocks of `system`, and `messages`."""
     fit_tool_ids(turns, _CALL_ID, changes)
-    for turn in turns:
-        _prepare(turn, quirks, changes)
+    _prepare(turns, quirks, changes)
     opening, dialogue = split_instructions(merge_turns(turns))
     if not dialogue:
         if not opening:
@@ -39,12 +38,13 @@ def encode_turns(
         opening, dialogue = [], opening
     dialogue = _place_instructions(dialogue, quirks, changes)
     _trim_prefill(dialogue[-1], changes)
-    system = [_block(part, quirks, changes) for turn in opening for part in turn.parts]
+    system = _blocks([part for turn in opening for part in turn.parts], quirks, changes)
     messages: list[Json] = [
-        {"role": turn.role, "content": [_block(part, quirks, changes) for part in turn.parts]}
-        for turn in dialogue
+        {"role": turn.role, "content": _blocks(turn.parts, quirks, changes)} for turn in dialogue
     ]
-    make_call_ids_unique(messages, changes)
+    calls = tool_calls(dialogue)
+    if len({call.id for call in calls}) < len(calls):
+        make_call_ids_unique(messages, changes)
     return system, messages
 
 
@@ -67,25 +67,32 @@ def marked(block: Json, cache: CacheMarker | None) -> Json:
     return block
 
 
-def _prepare(turn: Turn, quirks: Quirks, changes: Changes) -> None:
-    if turn.name:
-        changes.dropped("messages[].name", "this provider's turns have no names")
-    if turn.role == "developer":
-        turn.role = "system"
-        changes.renamed("developer turns", "sent as system turns")
-    if turn.role != "user" and any(isinstance(part, Media) for part in turn.parts):
-        raise UncarriableError(f"media in a turn of the {turn.role}")
-    turn.parts = [part for part in turn.parts if _is_sendable(part, quirks, changes)]
+def _prepare(turns: list[Turn], quirks: Quirks, changes: Changes) -> None:
+    for turn in turns:
+        if turn.name:
+            changes.dropped("messages[].name", "this provider's turns have no names")
+        if turn.role == "developer":
+            turn.role = "system"
+            changes.renamed("developer turns", "sent as system turns")
+        sendable: list[Part] = []
+        for part in turn.parts:
+            if type(part) is Text or type(part) is Refusal:
+                if _is_blank(part, changes):
+                    continue
+            elif type(part) is Reasoning and not part.opaque and quirks.signed_thinking:
+                changes.dropped("earlier reasoning", "this provider takes back only what it signed")
+                continue
+            elif type(part) is Media and turn.role != "user":
+                raise UncarriableError(f"media in a turn of the {turn.role}")
+            sendable.append(part)
+        turn.parts = sendable
 
 
-def _is_sendable(part: Part, quirks: Quirks, changes: Changes) -> bool:
-    if isinstance(part, Reasoning) and not part.opaque and quirks.signed_thinking:
-        changes.dropped("earlier reasoning", "this provider takes back only what it signed")
+def _is_blank(part: Text | Refusal, changes: Changes) -> bool:
+    if part.text and not part.text.isspace():
         return False
-    if isinstance(part, (Text, Refusal)) and (not part.text or part.text.isspace()):
-        if part.text or getattr(part, "cache", None):
-            changes.dropped("blank text", "this provider refuses it")
-        return False
+    if part.text or getattr(part, "cache", None):
+        changes.dropped("blank text", "this provider refuses it")
     return True
 
 
@@ -110,33 +117,47 @@ def _trim_prefill(last: Turn, changes: Changes) -> None:
         changes.weakened("the final assistant turn", "this provider refuses trailing whitespace")
 
 
-def _block(part: Part, quirks: Quirks, changes: Changes) -> Json:
-    match part:
-        case Text():
-            if part.citations:
-                changes.dropped("citations", "this provider takes back only its own")
-            return marked({"type": "text", "text": part.text}, part.cache)
-        case ToolCall():
+def _blocks(parts: list[Part], quirks: Quirks, changes: Changes) -> list[Json]:
+    blocks = []
+    block: Json
+    for part in parts:
+        if type(part) is Text:
+            block = _text(part, changes)
+        elif type(part) is ToolCall:
             arguments = arguments_object(part, changes)
-            call = {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}
-            return marked(call, part.cache)
-        case ToolResult():
-            return marked(_tool_result(part, quirks, changes), part.cache)
-        case Reasoning():
-            return thinking_block(part.text, part.opaque.data if part.opaque else "", part.redacted)
-        case Media():
-            return marked(_media(part, quirks, changes), part.cache)
+            block = {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}
+        elif type(part) is ToolResult:
+            block = _tool_result(part, quirks, changes)
+        elif type(part) is Media:
+            block = _media(part, quirks, changes)
+        else:
+            blocks.append(_unmarkable(part, changes))
+            continue
+        blocks.append(marked(block, part.cache) if part.cache else block)
+    return blocks
+
+
+def _text(text: Text, changes: Changes) -> Json:
+    if text.citations:
+        changes.dropped("citations", "this provider takes back only its own")
+    return {"type": "text", "text": text.text}
+
+
+def _unmarkable(part: Reasoning | Refusal, changes: Changes) -> Json:
+    if type(part) is Reasoning:
+        return thinking_block(part.text, part.opaque.data if part.opaque else "", part.redacted)
     changes.renamed("refusals", "sent as the assistant's text")
     return {"type": "text", "text": part.text}
 
 
 def _tool_result(result: ToolResult, quirks: Quirks, changes: Changes) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
-    content = [
-        _block(part, quirks, changes)
-        for part in result.content
-        if _is_sendable(part, quirks, changes)
-    ]
+    content = []
+    for part in result.content:
+        if type(part) is Media:
+            content.append(marked(_media(part, quirks, changes), part.cache))
+        elif not _is_blank(part, changes):
+            content.append(marked(_text(part, changes), part.cache))
     if content:
         block["content"] = content
         if result.is_error:

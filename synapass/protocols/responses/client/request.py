@@ -73,10 +73,7 @@ def decode_request(leg: Leg) -> Conversation:
     _report_losses(given, settings, changes)
 
     turns = [Turn("system", [Text(settings.instructions)])] if settings.instructions else []
-    listed = _decode(fields["input"])
-    turns += (
-        [Turn("user", [Text(listed)])] if isinstance(listed, str) else decode_turns(listed, changes)
-    )
+    turns += decode_turns(fields["input"], changes)
     tools = toolbox(request, changes)
     if not request.added_tools and any(tool.defer_loading for tool in tools.values()):
         changes.weakened("tools.defer_loading", "every tool is loaded from the start")

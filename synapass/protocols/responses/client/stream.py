@@ -9,11 +9,8 @@ from synapass.core.conversation import Media, Refusal, Text
 from synapass.core.errors import GatewayError
 from synapass.core.events import (
     AnswerPart,
-    Delta,
-    Event,
     Finish,
     PartEnd,
-    PartStart,
     Start,
     completed,
 )
@@ -41,22 +38,15 @@ class ResponsesEventWriter(EventWriter):
         self._delta = b""  # the open part's delta frame, with holes for its number and text
         self._before_text: str | None = None  # an event that is sent only if the part has text
 
-    def write(self, event: Event) -> bytes:
-        if isinstance(event, Delta):
-            return self._write_delta(event.text)
-        match event:
-            case PartStart(part):
-                return self._start_part(part)
-            case PartEnd():
-                return self._end_part(completed(self._part, "".join(self._texts), event))
-            case Start():
-                response = self._draft.response
-                response["model"] = event.model
-                created = self._frame("created", response=response | {"synapass": Raw(self._block)})
-                return created + self._frame("in_progress", response=response)
-            case Finish():
-                self._draft.finish(event.reason, event.usage or self._leg.counted_usage())
-                return self._item_frame("done")
+    def start(self, start: Start) -> bytes:
+        response = self._draft.response
+        response["model"] = start.model
+        created = self._frame("created", response=response | {"synapass": Raw(self._block)})
+        return created + self._frame("in_progress", response=response)
+
+    def finish(self, finish: Finish) -> bytes:
+        self._draft.finish(finish.reason, finish.usage or self._leg.counted_usage())
+        return self._item_frame("done")
 
     def closing(self, block: bytes) -> bytes:
         response = self._draft.response
@@ -65,9 +55,7 @@ class ResponsesEventWriter(EventWriter):
     def error_event(self, error: GatewayError, block: bytes) -> bytes:
         return failure_events(error, block, self._draft.response["id"], self._sequence + 1)
 
-    def _write_delta(self, text: str) -> bytes:
-        if not text:
-            return b""
+    def delta(self, text: str) -> bytes:
         self._texts.append(text)
         if not self._delta:
             return b""
@@ -78,7 +66,7 @@ class ResponsesEventWriter(EventWriter):
         self._sequence += 1
         return opening + self._delta % (self._sequence, encode(text))
 
-    def _start_part(self, part: AnswerPart) -> bytes:
+    def start_part(self, part: AnswerPart) -> bytes:
         draft, frames = self._draft, b""
         if not draft.joins_last_item(part):
             draft.close("completed")
@@ -98,7 +86,7 @@ class ResponsesEventWriter(EventWriter):
                 else:
                     self._prepare_deltas("output_text", logprobs=[])
                 if isinstance(part, Media):
-                    frames += self._write_delta(content_of(part)["text"])
+                    frames += self.delta(content_of(part)["text"])
             case "reasoning":
                 self._place["summary_index"] = 0
                 self._before_text = "reasoning_summary_part.added"
@@ -107,8 +95,8 @@ class ResponsesEventWriter(EventWriter):
                 self._prepare_deltas("function_call_arguments")
         return frames
 
-    def _end_part(self, part: AnswerPart) -> bytes:
-        self._draft.fill(part)
+    def end_part(self, end: PartEnd) -> bytes:
+        self._draft.fill(completed(self._part, "".join(self._texts), end))
         item, place = self._draft.output[-1], self._place
         match item["type"]:
             case "message":
@@ -119,7 +107,7 @@ class ResponsesEventWriter(EventWriter):
                 return text + self._frame("reasoning_summary_part.done", **place, part=summary)
             case "function_call":
                 whole = {"name": item["name"], "arguments": item["arguments"]}
-                delta = b"" if self._texts else self._write_delta(item["arguments"])
+                delta = b"" if self._texts else self.delta(item["arguments"])
                 return delta + self._frame("function_call_arguments.done", **place, **whole)
             case "custom_tool_call":  # its input is known only once the JSON around it is whole
                 delta = self._frame("custom_tool_call_input.delta", **place, delta=item["input"])

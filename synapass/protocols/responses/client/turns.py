@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 import msgspec
+from msgspec import Raw
 
 from synapass.core.changes import Changes
 from synapass.core.codec import encode
@@ -23,23 +24,44 @@ from synapass.protocols.responses.client import tools
 from synapass.protocols.responses.client.seals import unseal
 from synapass.protocols.responses.items import Content, Item, citations
 from synapass.protocols.tools import custom_arguments
-from synapass.protocols.unread import report_unread
+from synapass.protocols.unread import exact_decoder, report_unread
+
 
 # `status` and `logprobs` describe how an earlier answer was made, and no model reads them.
-_ITEM_FIELDS = frozenset(Item.__struct_fields__) - {"phase"} | {"status"}
-_CONTENT_FIELDS = frozenset(Content.__struct_fields__) | {"logprobs"}
+class _ExactContent(Content, forbid_unknown_fields=True):
+    logprobs: Any = None
 
 
-def decode_turns(listed: list[dict[str, Any]], changes: Changes) -> list[Turn]:
+class _ExactItem(Item, forbid_unknown_fields=True):
+    content: str | list[_ExactContent] | None = None  # type: ignore[assignment]
+    output: str | list[_ExactContent] | None = None  # type: ignore[assignment]
+    status: Any = None
+
+
+_ITEM_FIELDS = frozenset(_ExactItem.__struct_fields__) - {"phase"}
+_CONTENT_FIELDS = frozenset(_ExactContent.__struct_fields__)
+_decode_input = exact_decoder(str | list[_ExactItem])
+
+
+def decode_turns(written: Raw, changes: Changes) -> list[Turn]:
+    listed = _decode_input(written)
+    if isinstance(listed, str):
+        return [Turn("user", [Text(listed)])]
+    is_exact = bool(listed) and type(listed[0]) is _ExactItem
+    items: list[Item] = listed if is_exact else msgspec.convert(listed, list[Item])
     turns: list[Turn] = []
     takes_more: Role | None = None  # the last turn's role, if the next item may join it
-    for fields, item in zip(listed, msgspec.convert(listed, list[Item]), strict=True):
-        role, parts = _decode_item(item, changes)
+    for number, item in enumerate(items):
+        kind = item.type or item.kind
+        role, parts = _decode_item(item, kind, changes)
         if not parts:
             continue
-        _report_unknown(fields, changes)
+        if not is_exact:
+            _report_unknown(listed[number], changes)
+        elif item.phase:
+            _report_unknown({"phase": item.phase}, changes)
         # One answer comes as several items, and so do the results of its calls.
-        joins = role == "assistant" or item.kind != "message"
+        joins = role == "assistant" or kind != "message"
         if joins and role == takes_more:
             turns[-1].parts += parts
         else:
@@ -55,8 +77,8 @@ def _report_unknown(fields: dict[str, Any], changes: Changes) -> None:
             report_unread(part, _CONTENT_FIELDS, "input.content", changes, {})
 
 
-def _decode_item(item: Item, changes: Changes) -> tuple[Role, list[Part]]:
-    match item.kind:
+def _decode_item(item: Item, kind: str, changes: Changes) -> tuple[Role, list[Part]]:
+    match kind:
         case "message":
             return cast(Role, item.role), _decode_message(item.content)
         case "function_call":
@@ -83,8 +105,8 @@ def _decode_item(item: Item, changes: Changes) -> tuple[Role, list[Part]]:
             changes.renamed("input.additional_tools", "sent with the request's other tools")
         case "web_search_call" | "tool_search_call" | "tool_search_output" | "mcp_list_tools":
             # These say that a hosted tool ran. What it found is in the items around them.
-            changes.dropped(f"input.{item.kind}", "this provider has no such built-in tool")
-        case kind:
+            changes.dropped(f"input.{kind}", "this provider has no such built-in tool")
+        case _:
             raise UncarriableError(f"an input item of type `{kind[:100]}`")
     return "user", []
 
@@ -94,7 +116,9 @@ def _call(item: Item, name: str | None, arguments: Any) -> ToolCall:
         raise invalid(f"input: a {item.kind} needs a `name`", "input")
     if not isinstance(arguments, str):
         arguments = encode(arguments or {}).decode()
-    return ToolCall(_call_id(item), tools.flat_name(item.namespace, name), arguments)
+    if item.namespace:
+        name = tools.flat_name(item.namespace, name)
+    return ToolCall(_call_id(item), name, arguments)
 
 
 def _call_id(item: Item) -> str:
@@ -106,17 +130,19 @@ def _call_id(item: Item) -> str:
 def _decode_message(content: str | list[Content] | None) -> list[Part]:
     if isinstance(content, str):
         return [Text(content)]
-    return [
-        Refusal(part.refusal or "") if part.type == "refusal" else _decode_content(part)
-        for part in content or ()
-    ]
+    parts: list[Part] = []
+    for part in content or ():
+        parts.append(
+            Refusal(part.refusal or "") if part.type == "refusal" else _decode_content(part)
+        )
+    return parts
 
 
 def _decode_output(output: str | list[Content] | dict[str, Any] | None) -> list[Text | Media]:
-    if isinstance(output, dict):
-        raise invalid("input: a tool's `output` is a string or an array of parts", "input")
     if isinstance(output, str):
         return [Text(output)]
+    if isinstance(output, dict):
+        raise invalid("input: a tool's `output` is a string or an array of parts", "input")
     return [_decode_content(part) for part in output or ()]
 
 

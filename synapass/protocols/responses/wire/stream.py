@@ -17,7 +17,7 @@ from synapass.protocols.responses.items import Content, Item
 from synapass.protocols.responses.outcome import TERMINAL_EVENTS
 from synapass.protocols.responses.wire.answer import PartReader, Response, content_part, is_empty
 from synapass.protocols.responses.wire.replay import reasoning_opaque
-from synapass.protocols.sse import Frame, FrameParser
+from synapass.protocols.sse import FrameParser
 
 
 class _Event(Struct, gc=False):
@@ -62,34 +62,34 @@ class ResponsesEventReader(EventReader):
         self._source = ("", 0)  # the type of the open part's deltas, and their latest index
         self._sent = 0  # characters of the open part
 
-    def feed(self, data: bytes, events: list[Event]) -> None:
-        self._read(self._parser.feed(data), events)
-
-    def feed_eof(self, events: list[Event]) -> None:
-        try:
-            self._read(self._parser.feed_eof(), events)
-        except UNREADABLE:
-            raise garbled("closed the stream before the answer was finished") from None
-
-    def _read(self, frames: list[Frame], events: list[Event]) -> None:
-        for name, data in frames:
-            if self._finished or data[:6] == b"[DONE]":
+    def feed(self, data: bytes, events: list[Event], at_eof: bool = False) -> None:
+        for name, payload in self._parser.feed_eof() if at_eof else self._parser.feed(data):
+            if self._finished or payload[:6] == b"[DONE]":
                 continue
             if name == b"error":
-                raise classify(None, data)
-            event = _decode_event(data)
+                raise classify(None, payload)
+            event = _decode_event(payload)
             kind = event.type = event.type or name.decode()
             if kind == "error" or event.error:
-                raise classify(None, data)
+                raise classify(None, payload)
             if not self._started and (event.response or kind in _OF_ITEMS):
                 response = event.response or Response()
                 events.append(Start(response.id, response.model or ""))
                 self._started = True
-            if kind in _OF_ITEMS:
+            place = event.output_index
+            if kind in _DELTAS and place is not None and self._indexes.get(place) == self._index:
+                self._add_text(event, events)
+            elif kind in _OF_ITEMS:
                 self._route(event, events)
             elif kind in TERMINAL_EVENTS and event.response:
                 event.response.status = kind.removeprefix("response.")
                 self._finish(event.response, events)
+
+    def feed_eof(self, events: list[Event]) -> None:
+        try:
+            self.feed(b"", events, at_eof=True)
+        except UNREADABLE:
+            raise garbled("closed the stream before the answer was finished") from None
 
     def _route(self, event: _Event, events: list[Event]) -> None:
         key: int | str | None = event.output_index  # which may have gaps, or be left out
@@ -114,8 +114,7 @@ class ResponsesEventReader(EventReader):
 
     def _apply(self, event: _Event, events: list[Event]) -> None:
         if event.type in _DELTAS:
-            if event.delta and isinstance(event.delta, str):
-                self._add_text(event, event.delta, events)
+            self._add_text(event, events)
         elif event.type == _DONE:
             self._end_item(event.item or self._item, events)
         elif event.item:
@@ -127,7 +126,10 @@ class ResponsesEventReader(EventReader):
         ):
             self._end_part(content_part(event.part), events)
 
-    def _add_text(self, event: _Event, text: str, events: list[Event]) -> None:
+    def _add_text(self, event: _Event, events: list[Event]) -> None:
+        text = event.delta
+        if not text or not isinstance(text, str):
+            return
         source = (event.type, event.content_index + event.summary_index)
         if source != self._source:
             opens = _OPENED_BY.get(event.type)

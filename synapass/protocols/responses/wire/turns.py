@@ -19,6 +19,7 @@ from synapass.protocols.common import Json, file_name, media_url
 from synapass.protocols.responses.wire.replay import AFTER_COMMENTARY, reasoning_item
 
 _LIFETIMES = ("30m", "12h")
+_BARE_TEXT = frozenset({"type", "text"})
 
 
 class ItemWriter:
@@ -39,8 +40,13 @@ class ItemWriter:
             self._changes.dropped("cache markers", "this provider chooses for itself what to cache")
 
     def _prompt(self, turn: Turn) -> list[Json]:
-        items = [self._result(part) for part in turn.parts if isinstance(part, ToolResult)]
-        content = [self._content(part) for part in turn.parts if not isinstance(part, ToolResult)]
+        items, content = [], []
+        for part in turn.parts:
+            if type(part) is ToolResult:
+                items.append(self._result(part))
+        for part in turn.parts:
+            if type(part) is not ToolResult:
+                content.append(self._content(part))
         if content:
             items.append({"type": "message", "role": turn.role, "content": content})
         return items
@@ -49,29 +55,34 @@ class ItemWriter:
         messages: list[Json] = []
         items: list[Json] = []
         for part in parts:
-            if isinstance(part, (Text, ToolCall)):
+            if (type(part) is Text or type(part) is ToolCall) and part.cache:
                 self.drop_marker(part.cache)
-            match part:
-                case Reasoning(opaque=opaque) if opaque:
-                    items.append(reasoning_item(part, opaque))
-                case Reasoning():
-                    self._changes.dropped("reasoning", "this provider takes back only its own")
-                case Text(text) | Refusal(text):
-                    if isinstance(part, Refusal):
-                        self._changes.renamed("refusal", "sent as the assistant's text")
-                    elif part.citations:
-                        self._changes.dropped("citations", "this provider takes back only its own")
-                    if text:
-                        messages.append({"type": "message", "role": "assistant", "content": text})
-                        items.append(messages[-1])
-                case ToolCall(call_id, name, arguments):
-                    if part.opaque == AFTER_COMMENTARY:
-                        for message in messages:
-                            message["phase"] = "commentary"
-                    call = {"call_id": call_id, "name": name, "arguments": arguments or "{}"}
-                    items.append({"type": "function_call", **call})
-                case _:
-                    raise UncarriableError("media or a tool result in an assistant's turn")
+            if type(part) is Text or type(part) is Refusal:
+                if type(part) is Refusal:
+                    self._changes.renamed("refusal", "sent as the assistant's text")
+                elif part.citations:
+                    self._changes.dropped("citations", "this provider takes back only its own")
+                if part.text:
+                    messages.append({"type": "message", "role": "assistant", "content": part.text})
+                    items.append(messages[-1])
+            elif type(part) is ToolCall:
+                if part.opaque == AFTER_COMMENTARY:
+                    while messages:
+                        messages.pop()["phase"] = "commentary"
+                items.append(
+                    {
+                        "type": "function_call",
+                        "call_id": part.id,
+                        "name": part.name,
+                        "arguments": part.arguments or "{}",
+                    }
+                )
+            elif type(part) is not Reasoning:
+                raise UncarriableError("media or a tool result in an assistant's turn")
+            elif part.opaque:
+                items.append(reasoning_item(part, part.opaque))
+            else:
+                self._changes.dropped("reasoning", "this provider takes back only its own")
         while items and items[-1]["type"] == "reasoning":
             items.pop()
             self._changes.dropped("reasoning", "the provider refuses it with no item after it")
@@ -81,23 +92,24 @@ class ItemWriter:
         if result.is_error:
             self._changes.dropped("is_error", "this provider's tool results have no such flag")
         content = [self._content(part) for part in result.content]
-        if content:
+        if content and result.cache:
             self._mark(content[-1], result.cache)
-        else:
+        elif result.cache:
             self.drop_marker(result.cache)
         output: str | list[Json] = content or ""
-        if len(content) == 1 and content[0].keys() == {"type", "text"}:
+        if len(content) == 1 and content[0].keys() == _BARE_TEXT:
             output = content[0]["text"]  # the one form that every compatible server takes
         return {"type": "function_call_output", "call_id": result.call_id, "output": output}
 
     def _content(self, part: Part) -> Json:
-        if isinstance(part, Text):
+        if type(part) is Text:
             content = {"type": "input_text", "text": part.text}
-        elif isinstance(part, Media):
+        elif type(part) is Media:
             content = self._media(part)
         else:
             raise UncarriableError("reasoning or a tool call outside an assistant's turn")
-        self._mark(content, part.cache)
+        if part.cache:
+            self._mark(content, part.cache)
         return content
 
     def _media(self, media: Media) -> Json:
@@ -113,8 +125,8 @@ class ItemWriter:
         name = file_name(media, self._changes)
         return {"type": "input_file", "filename": name, "file_data": media_url(media)}
 
-    def _mark(self, content: Json, marker: CacheMarker | None) -> None:
-        if not marker or not self._takes_breakpoints:
+    def _mark(self, content: Json, marker: CacheMarker) -> None:
+        if not self._takes_breakpoints:
             self.drop_marker(marker)
             return
         content["prompt_cache_breakpoint"] = marked = {"mode": "explicit"}
