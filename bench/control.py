@@ -93,7 +93,7 @@ async def _fill(url: str | None, data_dir: Path, rows: int) -> None:
     database = await open_database(url, data_dir)
     try:
         await _fill_catalogue(database)
-        await ledger_rows.fill(database, rows)
+        await ledger_rows.fill(database, rows, keys=_KEYS)
     finally:
         await database.close()
 

@@ -20,6 +20,7 @@ TENANTS = 20
 _LANES = [(f"provider-{number % 5}", f"model-{number}") for number in range(20)]
 _PRICES = Prices(3_000_000, 15_000_000, 300_000, 3_750_000)
 _FAILURES = [(429, "rate_limited"), (502, "upstream_error"), (504, "timeout")]
+_BUSY_KEYS = 100
 _BATCH = 4000
 
 
@@ -32,12 +33,12 @@ def key_id(number: int) -> str:
 
 
 def made_up(rows: int, days: float = 30, keys: int = 100) -> Iterator[Record]:
-    """Evenly spread up to now. A few keys and models are busy, and most are quiet.
+    """Evenly spread up to now. A few keys and models are busy, and the rest are equally quiet.
 
     3% fail, 2% fail over, a third have tags, and one in 100,000 has a rare error.
     """
     dice = random.Random(1)
-    key_odds = list(accumulate(1 / rank for rank in range(1, keys + 1)))
+    key_odds = list(accumulate(1 / min(rank, _BUSY_KEYS) for rank in range(1, keys + 1)))
     lane_odds = list(accumulate(1 / rank for rank in range(1, len(_LANES) + 1)))
     start = now_ms() - days * DAY
     for number in range(rows):

@@ -34,10 +34,10 @@ _CHANNEL = "synapass"
 _MISTAKES = ("0A", "21", "22", "42", "54")
 _FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 # A report's best plan depends on its window and filters, and compiling it takes longer than
-# running it.
+# running it. Parallel workers would each group the same thousands of keys, to be merged again.
 _READER_SETTINGS = (
     "SET jit = off; SET plan_cache_mode = force_custom_plan;"
-    f" SET statement_timeout = '{STATEMENT_SECONDS}s'"
+    f" SET max_parallel_workers_per_gather = 0; SET statement_timeout = '{STATEMENT_SECONDS}s'"
 )
 
 

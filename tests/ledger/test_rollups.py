@@ -104,6 +104,16 @@ async def test_totals_equal_the_records(database, records):
         )
 
 
+async def test_a_group_that_is_taken_away_again_is_not_listed(database):
+    """All but the first hour of a day is read as that day less that hour."""
+    times = {"before": MIDNIGHT, "within": MIDNIGHT + 3_600_000}
+    await store(database, *(record(key_id=key, started_at=at) for key, at in times.items()))
+    window = {"from_": moment(times["within"]), "to": moment(MIDNIGHT + 86_400_000)}
+    totals = await summary(database, **window, group_by="key")
+    assert [(one["group"], one["requests"]) for one in totals["groups"]] == [("within", 1)]
+    assert totals["total_groups"] == 1
+
+
 async def test_pages_equal_the_records(database, records):
     filters = [
         ({}, lambda each: True),

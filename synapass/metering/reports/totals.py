@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
-from synapass.core.clock import FOREVER, HOUR, MINUTE, ceiling, floor
+from synapass.core.clock import FOREVER, HOUR, MINUTE, ceiling, floor, now_ms
 from synapass.core.money import usd
 from synapass.metering.reports.filters import Condition, Filters, of_kinds, read_span
 from synapass.metering.reports.rows import Charged
-from synapass.metering.reports.windows import LOG, Span, cover
+from synapass.metering.reports.windows import LOG, Span, cheapest_cover, cover
 from synapass.metering.retention import kept_since
 from synapass.metering.rollups import GRAINS, Rollup
 from synapass.metering.sums import (
@@ -104,7 +104,10 @@ class Period:
         self, selection: Selection, step: int = FOREVER, measures: Sequence[str] = MEASURES
     ) -> dict[tuple[int, str], Sums]:
         """Sums by the start of each step of time, and by group."""
-        spans = cover(self.since, self.until, [grain for grain in GRAINS if grain <= step])
+        if step == FOREVER and selection.grouped_by:  # a bucket may hold thousands of groups
+            spans = cheapest_cover(self.since, self.until, now_ms())
+        else:
+            spans = cover(self.since, self.until, [grain for grain in GRAINS if grain <= step])
         whole = [span for span in spans if span.grain != LOG]
         totals = await _from_rollups(self._database, selection, whole, step, measures)
         positions = [MEASURES.index(name) for name in measures]
@@ -136,8 +139,9 @@ async def _from_rollups(
         where &= Condition(f"{column} = ?", (value,))
     start = "0" if step == FOREVER else f"bucket - bucket % {step}"
     group = selection.grouped_by or "''"
+    signed = {1: ", ".join(measures), -1: ", ".join(f"-{name} AS {name}" for name in measures)}
     parts = (
-        f"SELECT {start} AS start, {group} AS label, {', '.join(measures)} FROM usage_totals"
+        f"SELECT {start} AS start, {group} AS label, {signed[span.sign]} FROM usage_totals"
         f" WHERE {where.sql} AND {span.buckets_sql()}"
         for span in spans
     )

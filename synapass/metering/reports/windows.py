@@ -3,11 +3,22 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from itertools import product
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from synapass.core.clock import DAY, EPOCH, FOREVER, MILLISECOND, MINUTE, ceiling, floor, now_ms
+from synapass.core.clock import (
+    DAY,
+    EPOCH,
+    FOREVER,
+    HOUR,
+    MILLISECOND,
+    MINUTE,
+    ceiling,
+    floor,
+    now_ms,
+)
 from synapass.core.duration import Duration
 from synapass.core.errors import invalid
 from synapass.metering.rollups import GRAINS
@@ -16,12 +27,14 @@ LOG = 0  # the grain of a span too short for any bucket
 
 _MOST_LISTED_BUCKETS = 64
 _EXACT_BELOW = 5 * MINUTE
+_FULL_AFTER = 2 * HOUR  # roughly when a bucket has a row for every busy key, and stops growing
 
 
 class Span(NamedTuple):
     start: int
     end: int  # not included
     grain: int
+    sign: int = 1  # -1 takes it away from a larger span
 
     def buckets_sql(self) -> str:
         buckets = range(self.start, self.end, self.grain)
@@ -62,6 +75,32 @@ def cover(start: int, end: int, grains: Sequence[int] = GRAINS) -> list[Span]:
     if first >= last:
         return cover(start, end, finer)
     return [*cover(start, first, finer), Span(first, last, grain), *cover(last, end, finer)]
+
+
+def cheapest_cover(start: int, end: int, now: int, grains: Sequence[int] = GRAINS) -> list[Span]:
+    """The whole minutes of a window, for a sum. 23 hours are quicker read as a day less an hour."""
+    grain, *coarser = grains
+    start, end = ceiling(start, grain), floor(end, grain)
+    ways = [_between(start, max(start, end), grain)]
+    if coarser and start < end:
+        for to_first, to_last in product((ceiling, floor), repeat=2):
+            first, last = to_first(start, coarser[0]), to_last(end, coarser[0])
+            if first < last:
+                middle = cheapest_cover(first, last, now, coarser)
+                ways.append([*_between(start, first, grain), *middle, *_between(last, end, grain)])
+    return min(ways, key=lambda spans: sum(_effort(span, now) for span in spans))
+
+
+def _between(start: int, end: int, grain: int) -> list[Span]:
+    if start == end:
+        return []
+    return [Span(start, end, grain) if start < end else Span(end, start, grain, sign=-1)]
+
+
+def _effort(span: Span, now: int) -> int:
+    """Buckets in the future are empty, so they count for next to nothing."""
+    begun = range(span.start, min(span.end, now), span.grain)
+    return len(begun) * min(span.grain, _FULL_AFTER) + (span.end - span.start) // span.grain
 
 
 def _parse(text: str, name: str, now: int, into_day: int) -> int:
