@@ -83,6 +83,7 @@ class ModelFacts(Struct, frozen=True, kw_only=True):
     capabilities: frozenset[Capability] | None = None
     context_window: int | None = None
     max_output_tokens: int | None = None
+    base_model: str | None = None  # the model behind a name that a customer chose
 
 
 # Yields each request, is sent the body of its 2xx answer, and returns the models by name.
@@ -121,6 +122,10 @@ class Kind(ABC):
         name = model.lower()
         patterns = cls.model_defaults.items()
         return next((facts for glob, facts in patterns if fnmatchcase(name, glob)), ModelFacts())
+
+    def base_model(self, model: str) -> str | None:
+        """The model behind this name, where the options say so. It beats what discovery found."""
+        return None
 
     @abstractmethod
     def wires(self, lane: Lane) -> Sequence[Wire]:

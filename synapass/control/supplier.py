@@ -119,8 +119,10 @@ class Supplier:
 
     def _lane(self, entry: Entry[Model]) -> Served:
         model, provider = entry.spec, self.setup.provider
+        base_model = (self._findings.listed or {}).get(model.name, ModelFacts()).base_model
         try:
-            defaults = self.setup.kind.defaults_for(model.name)
+            base_model = self.adapter.base_model(model.name) or base_model
+            defaults = self.setup.kind.defaults_for(base_model or model.name)
         except Exception as error:  # a plugin's fault must not stop every reload
             self.warn("model defaults skipped", error)
             defaults = ModelFacts()
@@ -128,6 +130,7 @@ class Supplier:
         lane = Lane(
             provider=provider,
             model=model.name,
+            base_model=base_model,
             aliases=model.aliases,
             priority=model.priority,
             quality=model.quality,

@@ -46,6 +46,7 @@ class Lane(Struct, frozen=True, kw_only=True, eq=False):
 
     provider: Provider
     model: str  # its name at the provider
+    base_model: str | None = None  # the model behind a name that a customer chose
     aliases: tuple[str, ...] = ()
     priority: int = 100
     quality: int = 0
@@ -60,6 +61,11 @@ class Lane(Struct, frozen=True, kw_only=True, eq=False):
     @property
     def name(self) -> str:
         return f"{self.provider.name}/{self.model}"
+
+    @property
+    def known_as(self) -> str:
+        """The name under which its maker's rules are looked up."""
+        return self.base_model or self.model
 
 
 class Catalogue:

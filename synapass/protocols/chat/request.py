@@ -99,6 +99,7 @@ class SurveyedRequest(Request, kw_only=True):
     """With the signs that another vendor may have written some of the history."""
 
     has_thinking_parts: bool  # as Mistral writes them
+    has_developer_turns: bool
     longest_call_id: int
 
 
@@ -110,8 +111,10 @@ def read_request(raw: bytes) -> Request:
     needs = _needs_of_settings(body)
     references = []
     characters = media_bytes = longest_call_id = 0
-    has_thinking_parts = False
+    has_thinking_parts = has_developer_turns = False
     for message in messages:
+        if message.role == "developer":
+            has_developer_turns = True
         if isinstance(content := message.content, str):
             characters += len(content)
         elif content:
@@ -147,6 +150,7 @@ def read_request(raw: bytes) -> Request:
         references=tuple(references),
         tool_execution=body.tool_execution,
         has_thinking_parts=has_thinking_parts,
+        has_developer_turns=has_developer_turns,
         longest_call_id=longest_call_id,
     )
 

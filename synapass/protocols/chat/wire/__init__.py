@@ -14,7 +14,7 @@ class ChatWireCodec(WireCodec):
         self.dialect = dialect
 
     def encode_request(self, conversation: Conversation, leg: Leg) -> Body:
-        return encode_request(conversation, self.dialect.for_model(leg.lane.model), leg)
+        return encode_request(conversation, self.dialect.for_model(leg.lane.known_as), leg)
 
     def decode_answer(self, body: bytes, leg: Leg) -> Answer:
         return decode_answer(body, leg)

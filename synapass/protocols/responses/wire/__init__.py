@@ -15,7 +15,7 @@ from synapass.protocols.responses.wire.stream import ResponsesEventReader
 
 class ResponsesWireCodec(WireCodec):
     def encode_request(self, conversation: Conversation, leg: Leg) -> Body:
-        return encode_request(conversation, OPENAI.for_model(leg.lane.model), leg)
+        return encode_request(conversation, OPENAI.for_model(leg.lane.known_as), leg)
 
     def decode_answer(self, body: bytes, leg: Leg) -> Answer:
         return decode_answer(body, leg)
