@@ -26,6 +26,8 @@ LIFETIME_MS = 30 * DAY  # as long as OpenAI keeps a stored response
 # Another replica may still be writing a hint, or waiting out an outage, so a miss ages quickly.
 _MISS_MS = MINUTE
 _WRITE_BEHIND_SECONDS = 0.25
+_GATHER_SECONDS = 0.001
+_MOST_GATHERINGS = 8
 _RETRY_SECONDS = 1.0
 _SWEEP_SECONDS = 600
 _EVERYONE = ""  # no tenant has an empty id
@@ -224,9 +226,21 @@ class Memos:
             self._timer = asyncio.get_running_loop().call_later(seconds, self._due.set)
 
     async def _writer(self) -> None:
+        was_shared = False
         while True:
             await self._due.wait()
+            if was_shared or len(self._waiters) > 1:  # a lone answer is never kept waiting
+                await self._gather()
+            was_shared = len(self._waiters) > 1
             await self._write()
+
+    async def _gather(self) -> None:
+        """A commit costs as much CPU as several calls, so it waits while more keep joining it."""
+        for _ in range(_MOST_GATHERINGS):
+            waiting = len(self._waiters)
+            await asyncio.sleep(_GATHER_SECONDS)
+            if len(self._waiters) == waiting:
+                return
 
     async def _write(self) -> None:
         """One commit for everything that has been kept since the last."""

@@ -89,6 +89,20 @@ async def test_concurrent_answers_share_a_commit_and_outlast_the_cache(replica, 
     assert database.reads > 0
 
 
+async def test_answers_that_trickle_in_join_a_commit_that_none_outruns(replica, database):
+    memos = await replica()
+
+    async def keep(key):
+        await memos.keep("a", {key: BINDING})
+        return database.commits
+
+    answers = [asyncio.create_task(keep("first"))]
+    for n in range(6):
+        answers.append(asyncio.create_task(keep(f"id {n}")))
+        await asyncio.sleep(0)
+    assert await asyncio.gather(*answers) == [1] * 7
+
+
 async def test_an_outage_fails_no_answer_and_loses_no_memo(replica, database, monkeypatch):
     monkeypatch.setattr(memos_module, "_RETRY_SECONDS", 0.01)
     first, second = await replica(), await replica()
