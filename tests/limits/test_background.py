@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from synapass.control.following import follower
+from synapass.control.following.jobs import Jobs
+from synapass.core.errors import StoreUnavailableError
 from synapass.limits import ticket
 from tests.support.budgets import PRICES, set_budget, standing
 from tests.support.gateway import eventually
@@ -149,6 +151,33 @@ async def test_replicas_and_polling_clients_bill_it_once(serve, config, worker):
     assert {poll.json["status"] for poll in polls} == {"completed"}
     for each in replicas:
         await is_billed_once(each)
+
+
+async def test_replicas_take_turns_on_either_database(gateways, config, worker, database_url):
+    environ = {"SYNAPASS_DATABASE_URL": database_url}
+    first, second = [await gateways.start(config, environ) for _ in range(2)]
+    await set_budget(first, 1)
+    await asyncio.gather(*(start(first) for _ in range(5)))
+    await first.aclose()
+    third = await gateways.start(config, environ)
+    worker.end()
+    for each in (second, third):
+        totals = await settles_at(each, 0.25)
+        assert (totals["requests"], totals["completion_tokens"]) == (5, 250)
+
+
+async def test_one_that_began_in_an_outage_is_billed_after_it(gateway, worker, monkeypatch):
+    async def refuse(*_):
+        raise StoreUnavailableError
+
+    with monkeypatch.context() as outage:
+        outage.setattr(Jobs, "add", refuse)
+        assert (await start(gateway)).status == 200
+        worker.end()
+        assert (await gateway.get(FIRST)).status == 200
+        assert (await gateway.request("DELETE", FIRST)).status == 503
+        assert await standing(gateway) == (0, 0.1)
+    await is_billed_once(gateway)
 
 
 async def test_one_that_a_killed_process_was_streaming_is_billed(gateways, config, worker):

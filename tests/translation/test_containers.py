@@ -7,7 +7,6 @@ from tests.support.provider import answer, stream
 from tests.translation.responses_support import (
     created,
     event,
-    message,
     respond,
     response,
     speaking_responses,
@@ -59,7 +58,7 @@ async def test_responses_containers_serve_only_their_tenant(gateways, providers,
     usual, issuer = await providers.start("usual"), await providers.start("issuer")
     config = {"providers": [speaking_responses(usual), speaking_responses(issuer, priority=200)]}
     issuer.script(reply)
-    issuer.always(answer(response(message())))
+    issuer.always(answer(response()))
     first = await gateways.start(config)
     await respond(first, model="issuer/model", store=False, stream=streamed)
     stranger = await strangers_key(first)
