@@ -2,6 +2,7 @@ import re
 
 from tests.console.configuring import FAMILY, answerer, id_of, two_providers
 from tests.console.support import HOSTILE
+from tests.support.admin import Admin
 from tests.support.chat import ask
 
 
@@ -91,3 +92,20 @@ async def test_each_kind_of_page_is_accessible(gateways, providers, browse):
     ):
         await tab.open(path)
         await tab.check_accessibility()
+
+
+async def test_long_names_and_lists_fit_a_phone(gateway, browse):
+    admin, long = Admin(gateway), "a-rather-long-name-that-a-platform-team-might-well-choose"
+    tenant = await admin.tenant(long)
+    await admin("PUT policies", {"name": long, "match": {"models": [*"abcdefghijkl"]}})
+    await admin.mint(tenant, name=long)
+    tab = await browse(gateway, viewport={"width": 390, "height": 800})
+    await tab.sign_in()
+    for path in ("tenants", "keys", "audit", "policies"):
+        await tab.open(path)
+        assert await tab.page.locator(".table").evaluate("e => e.scrollWidth <= e.clientWidth"), (
+            path
+        )
+    await tab.press(long)
+    models = tab.page.locator("[name='match.models']")
+    assert await models.evaluate("e => e.scrollHeight <= e.clientHeight")

@@ -151,6 +151,9 @@ async def test_a_stale_form_does_not_undo_a_change_to_the_families(gateways, pro
     assert "since you opened it" in shown.text and "backup/model" in shown.text
     assert "since you opened it" in (await submit(operator, shown, "Save")).text
     assert [one["id"] for one in await listed(gateway, "conduit/families")] == ["renamed"]
+    assert "coder.release r1" in (await operator.get("audit")).text
+    for number in (1, 2):
+        assert (await operator.get(f"conduit/revisions/{number}")).status == 200
     shown = await submit(operator, draft, "Author the candidate", {"families.0.release": "r2"})
     assert "since you opened it" in shown.text
 

@@ -19,7 +19,7 @@ from synapass.control.context import Control
 from synapass.control.edits import editing
 from synapass.control.manage.resource import check_version, conflict
 from synapass.control.paging import EVERYTHING, Page
-from synapass.control.resources import CATALOGUE, recast
+from synapass.control.resources import CATALOGUE
 from synapass.core.conduit import Conduit, FamilySpec, Task, check_families
 from synapass.core.errors import invalid
 from synapass.core.policy import Name, Section
@@ -114,9 +114,15 @@ async def put_families(control: Control, actor: Actor, body: NewFamilies) -> Fam
                 check_gate(control, family)
             after = with_order(control, after, family, spec.lanes, f"families[{at}].lanes")
         await write_conduit(edit.transaction, after)
-        written = [recast(spec, FamilySpec) for spec in body.families]
-        edit.audit("update", "conduit_families", before=before.families, after=written)
+        edit.audit("update", "conduit_families", before=_by_id(before), after=_by_id(after))
     return await list_families(control)
+
+
+def _by_id(conduit: Conduit) -> dict[str, object]:
+    return {
+        one.id: {"release": one.release, "tasks": one.tasks, "lanes": lanes}
+        for one, lanes in admitted_lanes(conduit).items()
+    }
 
 
 def _repeats(body: NewFamilies, conduit: Conduit) -> bool:
