@@ -40,6 +40,7 @@ class Cerebras(Preset):
             refused_fields=_VERBOSITY,
             refuses_unknown_fields=True,
             max_stop_sequences=4,
+            developer_role=False,  # only gpt-oss takes it, and reads it as `system`
             reasoning_field="reasoning",
         ),
         {"llama*": (), "gpt-oss*": _GRADES, "kimi-k3*": _STEEP, "zai-glm-5.3*": _STEEP},
@@ -58,6 +59,7 @@ class DeepSeek(Preset):
     price_list = "deepseek"
     extended_sampling = frozenset()
     dialect = Dialect(
+        developer_role=False,  # "unknown variant `developer`"
         thinking="thinking",
         efforts=("minimal", "low", "medium", "high", "xhigh", "max"),  # it maps them onto its three
         tool_turns_need_reasoning=True,
@@ -76,7 +78,7 @@ class Fireworks(Preset):
     price_list = "fireworks"
     other_apis = ("*flux*", "*whisper*", "*reranker*")
     dialect = _with_efforts(
-        Dialect(refused_fields=_VERBOSITY, max_stop_sequences=4),
+        Dialect(refused_fields=_VERBOSITY, max_stop_sequences=4, developer_role=False),
         {"*llama*": (), "*gpt-oss*": _GRADES, "*minimax-m2*": _GRADES},
     )
     model_defaults: ClassVar[Defaults] = {
@@ -118,6 +120,7 @@ _MISTRAL = Dialect(
     seed_field="random_seed",
     refused_fields=_VERBOSITY | {"user", "stream_options", "seed", "max_completion_tokens"},
     refuses_unknown_fields=True,
+    developer_role=False,
     late_system_turns=False,
     user_may_follow_tool=False,
     prefill_field="prefix",
@@ -191,7 +194,7 @@ class Together(Preset):
     key_variable = "TOGETHER_API_KEY"
     price_list = "together"
     other_apis = ("*flux*", "*whisper*", "*rerank*", "*image*", "*video*", "*sora*", "*/veo*")
-    dialect = replace(GENERIC, efforts=_GRADES)
+    dialect = replace(GENERIC, developer_role=False, efforts=_GRADES)
     model_defaults: ClassVar[Defaults] = {
         "*embed*": EMBEDS,
         "*/bge-*": EMBEDS,

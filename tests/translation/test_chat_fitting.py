@@ -65,6 +65,39 @@ def test_a_strict_vendor_gets_no_other_vendors_fields(kind):
     }
 
 
+def instructed(opening, late):
+    user, *_ = loop()
+    answer = {"role": "assistant", "content": "Rain."}
+    return [
+        {"role": opening, "content": "Be brief."},
+        {"role": opening, "content": [REMARK], "name": "rules"},
+        user,
+        answer,
+        {"role": late, "content": "Now in French."},
+    ]
+
+
+@pytest.mark.parametrize("kind", ["deepseek", "together", "fireworks", "cerebras"])
+def test_developer_turns_become_system_turns_where_the_role_is_refused(kind):
+    attempt = relayed(kind, instructed("developer", "developer"))
+    assert attempt.sent["messages"] == instructed("system", "system")
+    assert attempt.changes == {("renamed", "developer turns")}
+
+
+def test_mistral_gets_a_late_developer_turn_as_the_users():
+    attempt = relayed("mistral", instructed("developer", "developer"))
+    assert attempt.sent["messages"] == instructed("system", "user")
+    assert ("weakened", "system turns") in attempt.changes
+
+
+@pytest.mark.parametrize("kind", ["openai", "openai_compatible", "openrouter", "groq", "xai"])
+def test_developer_turns_are_left_alone_elsewhere(kind):
+    messages = instructed("developer", "developer")
+    attempt = relayed(kind, messages)
+    assert json.dumps(messages).encode() in attempt.http.body
+    assert attempt.changes == set()
+
+
 def test_a_refusal_is_kept_as_text():
     history = [{"role": "assistant", "refusal": "No."}, {"role": "user", "content": "Please."}]
     assert relayed("groq", history).sent["messages"][0] == {"role": "assistant", "content": "No."}

@@ -12,7 +12,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from synapass.core.conversation import Effort
+from synapass.core.changes import Changes
+from synapass.core.conversation import Effort, Role
 
 UP_TO_40 = re.compile(r".{1,40}")
 
@@ -28,7 +29,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     max_stop_sequences: int | None = None
 
     # Turns
-    developer_role: bool = False
+    developer_role: bool | None = None  # unknown: never written, but a client's own is relayed
     late_system_turns: bool = True  # a system turn may follow other turns
     user_may_follow_tool: bool = True
     prefill_field: str | None = None  # marks a last assistant turn as one to continue
@@ -61,6 +62,16 @@ class Dialect(Struct, frozen=True, kw_only=True):
     def for_model(self, model: str) -> "Dialect":
         name = model.lower()
         return next((own for glob, own in self.models.items() if fnmatchcase(name, glob)), self)
+
+    def role_for(self, role: Role, previous: str, changes: Changes) -> Role:
+        """The nearest role that may follow a turn of the role `previous`."""
+        if role == "developer" and not self.developer_role:
+            changes.renamed("developer turns", "sent as system turns")
+            role = "system"
+        if role == "system" and previous != "system" and not self.late_system_turns:
+            changes.weakened("system turns", "those after the opening are sent as the user's")
+            role = "user"
+        return role
 
     def refused_at(self, effort: str | None) -> frozenset[str]:
         """The fields that a request with this effort may not have."""

@@ -24,10 +24,13 @@ _decode = msgspec.json.Decoder().decode
 def fit(body: Body, request: SurveyedRequest, dialect: Dialect, changes: Changes) -> None:
     if not dialect.refused_fields.isdisjoint(body):
         _fit_settings(body, dialect, changes)
-    if _may_be_refused(request, dialect):
+    recasts = request.has_developer_turns and dialect.developer_role is False
+    if recasts or _may_be_refused(request, dialect):
         messages = _decode(body["messages"])
-        # A list, since `any` would stop at the first message that changed.
-        if any([_fit_message(message, dialect, changes) for message in messages]):  # noqa: C419
+        if recasts:
+            _recast_developer_turns(messages, dialect, changes)
+        changed = [_fit_message(message, dialect, changes) for message in messages]
+        if recasts or any(changed):
             body["messages"] = messages
 
 
@@ -52,6 +55,14 @@ def _may_be_refused(request: SurveyedRequest, dialect: Dialect) -> bool:
     return dialect.tool_ids is UP_TO_40 and (
         request.longest_call_id > 40 or request.has_thinking_parts
     )
+
+
+def _recast_developer_turns(messages: list[Json], dialect: Dialect, changes: Changes) -> None:
+    previous = "system"
+    for message in messages:
+        if message["role"] == "developer":
+            message["role"] = dialect.role_for("developer", previous, changes)
+        previous = message["role"]
 
 
 def _fit_message(message: Json, dialect: Dialect, changes: Changes) -> bool:

@@ -81,14 +81,9 @@ class _MessageWriter:
             self._write_prompt(turn, content)
 
     def _write_prompt(self, turn: Turn, content: list[Text | Media]) -> None:
-        dialect, role = self._dialect, turn.role
+        dialect = self._dialect
         previous = self.messages[-1]["role"] if self.messages else "system"
-        if role == "developer" and not dialect.developer_role:
-            self._changes.renamed("developer turns", "sent as system turns")
-            role = "system"
-        if role == "system" and previous != "system" and not dialect.late_system_turns:
-            self._changes.weakened("system turns", "those after the opening are sent as the user's")
-            role = "user"
+        role = dialect.role_for(turn.role, previous, self._changes)
         if role == "user" and previous == "tool" and not dialect.user_may_follow_tool:
             self._changes.added("assistant turn", "this provider needs one after tool results")
             self.messages.append({"role": "assistant", "content": "OK"})
