@@ -4,7 +4,8 @@ import re
 from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from synapass.core.catalogue import Provider
 from synapass.plugin import Discovery, HttpRequest, Options
@@ -20,6 +21,7 @@ _API_PATH = re.compile(r"(/openai(/v1|/deployments/[^/]+)?|/models)?$")
 
 class AzureOptions(Options, frozen=True):
     api_version: str | None = None  # a dated one chooses the API that came before `/openai/v1`
+    base_models: dict[str, str] = field(default_factory=dict)  # the model behind each deployment
 
 
 class _Deployment(Struct):
@@ -44,6 +46,7 @@ class Azure(OpenAI):
         path = urlsplit(provider.base_url).path
         self._api_path = path.removeprefix(_API_PATH.sub("", path, count=1))
         self._endpoint = provider.base_url.removesuffix(self._api_path)
+        self._base_models = options.base_models
         self._version = options.api_version
         self._is_dated = self._version not in (None, "v1", "preview")
         self._path_is_given = self._api_path not in ("", "/openai", "/openai/v1")
@@ -51,6 +54,9 @@ class Azure(OpenAI):
             raise ValueError(f"a base_url that ends in {self._api_path} needs options.api_version")
         if self._api_path == "/openai/v1" and self._is_dated:
             raise ValueError("a base_url that ends in /openai/v1 takes no dated api_version")
+
+    def base_model(self, model: str) -> str | None:
+        return self._base_models.get(model)
 
     def auth_headers(self) -> dict[str, str]:
         return {"api-key": self.secret} if self.secret else {}
@@ -77,7 +83,7 @@ class Azure(OpenAI):
         page = yield HttpRequest(self._endpoint + _DEPLOYMENTS, self.auth_headers(), method="GET")
         only = self._api_path.partition("/deployments/")[2]
         return {
-            deployment.id: self.defaults_for(deployment.model)
+            deployment.id: replace(self.defaults_for(deployment.model), base_model=deployment.model)
             for deployment in msgspec.json.decode(page, type=_Deployments).data
             if deployment.status == "succeeded"
             and self.serves(deployment.model)

@@ -31,7 +31,7 @@ class OpenAI(OpenAICompatible):
 
     def wires(self, lane: Lane) -> Sequence[Wire]:
         wires = super().wires(lane)
-        if self.speaks("responses") and _RESPONSES_ONLY.match(lane.model):
+        if self.speaks("responses") and _RESPONSES_ONLY.match(lane.known_as):
             return [wire for wire in wires if wire.name == "responses"]
         return wires
 
@@ -39,7 +39,7 @@ class OpenAI(OpenAICompatible):
         self, protocol: Protocol, lane: Lane, needs: frozenset[Capability] = frozenset()
     ) -> tuple[Wire, Carrier] | None:
         """From GPT-5.4 on, Chat refuses tools while the model reasons."""
-        dialect = self.dialect.for_model(lane.model)
+        dialect = self.dialect.for_model(lane.known_as)
         if not dialect.thinks_with_tools and self.speaks("responses"):
             may_think = dialect.thinks_unasked or "reasoning" in needs
             # A client that must be translated anyway keeps to one wire, and so to its signatures.

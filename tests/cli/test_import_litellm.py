@@ -120,6 +120,16 @@ async def test_no_inline_secret_is_copied(imported, synapass, tmp_path):
     assert "exists" in (await synapass("import", "litellm", "litellm.yaml", status=1)).err
 
 
+async def test_azure_deployments_keep_their_base_models(imported):
+    result = await imported(
+        entry("a", "azure/prod", info={"base_model": "azure/gpt-5"}),
+        entry("b", "azure/cheap", base_model="gpt-4o-mini"),
+        entry("c", "azure/gpt-4o"),
+    )
+    [azure] = result["settings"]["providers"]
+    assert azure["options"]["base_models"] == {"prod": "gpt-5", "cheap": "gpt-4o-mini"}
+
+
 async def test_cloud_parameters_and_prices(imported):
     prices = {"input_cost_per_token": 1.5e-07, "output_cost_per_token": "0.0000006"}
     result = await imported(

@@ -10,6 +10,9 @@ from synapass.core.catalogue import Lane
 from synapass.protocols.base import Leg
 from synapass.protocols.embeddings import EMBEDDINGS, EMBEDDINGS_WIRE
 from tests.support.attempts import Attempt, make_kind
+from tests.support.chat import ask, completion
+from tests.support.gateway import eventually
+from tests.support.provider import answer
 
 ENDPOINT = "http://127.0.0.1:9"
 VERSION = "2025-04-01-preview"
@@ -95,3 +98,44 @@ def test_discovery_lists_ready_deployments_with_their_models_abilities():
     assert found.keys() == {"prod", "index"}
     assert "vision" in found["prod"].capabilities
     assert found["index"].capabilities == {"embeddings"}
+
+
+def deployed(provider, base_model):
+    listed = answer({"data": [{"id": "prod", "model": base_model}]})
+    provider.always(lambda seen: listed if seen.method == "GET" else completion())
+    return provider.config("azure", base_url=provider.origin, models=[{"name": "prod"}])
+
+
+@pytest.mark.parametrize(
+    ("base_model", "ceiling"), [("gpt-5", "max_completion_tokens"), ("Mistral-large", "max_tokens")]
+)
+async def test_a_discovered_deployment_follows_its_models_rules(
+    gateways, provider, base_model, ceiling
+):
+    gateway = await gateways.start({"providers": [deployed(provider, base_model) | {"models": []}]})
+
+    async def is_served():
+        return (await gateway.chat(ask(model="prod", max_tokens=9))).status == 200
+
+    await eventually(is_served)
+    assert provider.requests[-1].json.keys() == {"model", "messages", ceiling}
+
+
+@pytest.mark.parametrize(
+    ("base_model", "route", "ceiling"),
+    [
+        ("gpt-5", "chat/completions", "max_completion_tokens"),
+        ("gpt-5-codex", "responses", "max_output_tokens"),
+        ("gpt-5.5", "responses", "max_output_tokens"),
+    ],
+)
+async def test_the_options_can_name_a_deployments_model(
+    gateways, provider, base_model, route, ceiling
+):
+    entry = deployed(provider, "unused") | {"options": {"base_models": {"prod": base_model}}}
+    gateway = await gateways.start({"providers": [entry]})
+    await gateway.post("/v1/messages", ask(model="prod", max_tokens=99, temperature=0.5))
+    [seen] = provider.requests
+    assert seen.path == f"/openai/v1/{route}"
+    assert (seen.json["model"], seen.json[ceiling]) == ("prod", 99)
+    assert "temperature" not in seen.json

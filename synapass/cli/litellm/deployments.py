@@ -40,6 +40,7 @@ class Deployment(Struct, kw_only=True, eq=False):
     section: Section
     group: str  # the name that clients ask for
     model: str
+    base_model: str | None
     connection: Connection
     facts: dict[str, Any]  # settings of its model
     embeds: bool
@@ -93,7 +94,8 @@ def _deployment(
 
     embeds = mode == "embedding" or (mode is None and "embed" in f"{group} {model}".lower())
     facts = _prices(params, info) | _sizes(info)
-    if capabilities := _capabilities(kind, model, embeds, params, info):
+    base_model = _base_model(model, params, info)
+    if capabilities := _capabilities(kind, model, base_model, embeds, params, info):
         facts["capabilities"] = capabilities
     read({"name": model, "aliases": [group], **facts}, ModelSpec)
 
@@ -106,6 +108,7 @@ def _deployment(
         section=item,
         group=group,
         model=model,
+        base_model=base_model,
         connection=reach,
         facts=facts,
         embeds=embeds,
@@ -146,16 +149,27 @@ def _sizes(info: Section) -> dict[str, Any]:
     return {name: tokens for name, tokens in sizes.items() if tokens}
 
 
+def _base_model(model: str, params: Section, info: Section) -> str | None:
+    """None where the model's own name says as much."""
+    found = None
+    for section in (params, info):
+        if (base := (section.text("base_model") or model).rpartition("/")[2]) not in model:
+            found = base
+            section.note("base_model", "it gives no price: check this model's")
+    return found
+
+
 def _capabilities(
-    kind: type[Kind], model: str, embeds: bool, params: Section, info: Section
+    kind: type[Kind],
+    model: str,
+    base_model: str | None,
+    embeds: bool,
+    params: Section,
+    info: Section,
 ) -> list[Capability] | None:
     """None where the kind's own defaults say the same."""
     usual = kind.defaults_for(model).capabilities
-    known = usual
-    for section in (params, info):
-        if (base := (section.text("base_model") or model).rpartition("/")[2]) not in model:
-            known = kind.defaults_for(base).capabilities or usual
-            section.note("base_model", "it gives capabilities only: check this model's price")
+    known = kind.defaults_for(base_model or model).capabilities or usual
     wanted: set[Capability] = {"embeddings"} if embeds else set(known or _UNKNOWN_MODEL)
     for section in (info, params):
         for flag, capability in _SUPPORTS.items():
