@@ -45,10 +45,12 @@ class Contents:
             opening, dialogue = [], turns
         contents: list[Json] = []
         for turn in merge_turns(map(self._as_dialogue, dialogue)):
-            is_model = turn.role == "assistant"
-            groups = [self._model_parts(turn.parts)] if is_model else self._user_parts(turn.parts)
-            role = "model" if is_model else "user"
-            contents += [{"role": role, "parts": parts} for parts in groups if parts]
+            if turn.role != "assistant":
+                for parts in self._user_parts(turn.parts):
+                    if parts:
+                        contents.append({"role": "user", "parts": parts})
+            elif parts := self._model_parts(turn.parts):
+                contents.append({"role": "model", "parts": parts})
         if not contents:
             self._changes.added("messages", "an empty user turn, since Gemini needs one")
             contents.append({"role": "user", "parts": [{"text": ""}]})
@@ -59,7 +61,7 @@ class Contents:
         return system | {"contents": contents}
 
     def _as_dialogue(self, turn: Turn) -> Turn:
-        parts = [part for part in turn.parts if not isinstance(part, Text) or part.text]
+        parts = [part for part in turn.parts if type(part) is not Text or part.text]
         if turn.role in ("user", "assistant"):
             return Turn(turn.role, parts)
         # Moving it to the instruction would change its meaning, and the prefix that is cached.
@@ -69,10 +71,12 @@ class Contents:
     def _model_parts(self, parts: list[Part]) -> list[Json]:
         encoded: list[Json] = []
         early: list[str] = []  # signatures that came before any part that they could belong to
+        first: Json | None = None  # of the calls
         for part in parts:
-            if isinstance(part, ToolCall):
+            if type(part) is ToolCall:
                 encoded.append(self._call(part, len(encoded)))
-            elif not isinstance(part, Reasoning):
+                first = first or encoded[-1]
+            elif type(part) is not Reasoning:
                 encoded += self._plain_parts([part])
             elif part.text:
                 encoded.append(_signed({"text": part.text, "thought": True}, part))
@@ -80,13 +84,9 @@ class Contents:
                 _signed(encoded[-1], part)
             elif part.opaque:
                 early.append(part.opaque.data)
-        unsigned = filter(_can_be_signed, encoded[:])
-        for signature in early:
-            if (bearer := next(unsigned, None)) is None:
-                encoded.append(bearer := {"text": ""})
-            bearer["thoughtSignature"] = signature
+        if early:
+            _sign_in_order(encoded, early)
         # Of parallel calls, only the first is signed.
-        first = next((part for part in encoded if "functionCall" in part), None)
         if first and "thoughtSignature" not in first and self._quirks.modern_tools:
             first["thoughtSignature"] = SKIP_MARKER
             self._changes.added("thoughtSignature", "the skip marker, on a call that has none")
@@ -107,7 +107,7 @@ class Contents:
         results: list[tuple[int, Json]] = []
         rest: list[Part] = []
         for part in parts:
-            if not isinstance(part, ToolResult):
+            if type(part) is not ToolResult:
                 rest.append(part)
             elif call := self._calls.get(part.call_id):
                 results.append((call[0], self._result(part, call[1], rest)))
@@ -121,10 +121,10 @@ class Contents:
         if result.cache or any(part.cache for part in result.content):
             report_cache_marker(self._changes)
         # Always as text: inside an object, Gemini takes any `$ref` key to name a media part.
-        text = "\n".join([part.text for part in result.content if isinstance(part, Text)])
+        text = "\n".join([part.text for part in result.content if type(part) is Text])
         response = {**label, "response": {"error" if result.is_error else "output": text}}
         for media in result.content:
-            if not isinstance(media, Media):
+            if type(media) is not Media:
                 continue
             if self._quirks.modern_tools and media.data and media.media_type in _RESULT_MEDIA:
                 response.setdefault("parts", []).append(self._media(media))
@@ -136,21 +136,20 @@ class Contents:
     def _plain_parts(self, parts: list[Part]) -> list[Json]:
         encoded = []
         for part in parts:
-            match part:
-                case Text():
-                    if part.cache:
-                        report_cache_marker(self._changes)
-                    if part.citations:
-                        self._changes.dropped("citations", "Gemini takes none in a prompt")
-                    if part.text:  # an empty one is refused
-                        encoded.append({"text": part.text})
-                case Media():
-                    encoded.append(self._media(part))
-                case Refusal():
-                    self._changes.renamed("refusal", "sent as text")
+            if type(part) is Text:
+                if part.cache:
+                    report_cache_marker(self._changes)
+                if part.citations:
+                    self._changes.dropped("citations", "Gemini takes none in a prompt")
+                if part.text:  # an empty one is refused
                     encoded.append({"text": part.text})
-                case _:
-                    raise UncarriableError(f"a {type(part).__name__} part in the other side's turn")
+            elif type(part) is Media:
+                encoded.append(self._media(part))
+            elif type(part) is Refusal:
+                self._changes.renamed("refusal", "sent as text")
+                encoded.append({"text": part.text})
+            else:
+                raise UncarriableError(f"a {type(part).__name__} part in the other side's turn")
         return encoded
 
     def _media(self, media: Media) -> Json:
@@ -175,11 +174,19 @@ def _type_by_extension(url: str) -> str | None:
 
 
 def _is_all_text(turns: list[Turn]) -> bool:
-    return all(isinstance(part, Text) for turn in turns for part in turn.parts)
+    return all(type(part) is Text for turn in turns for part in turn.parts)
 
 
 def _can_be_signed(part: Json) -> bool:
     return "thoughtSignature" not in part and "functionCall" not in part
+
+
+def _sign_in_order(encoded: list[Json], signatures: list[str]) -> None:
+    unsigned = filter(_can_be_signed, encoded[:])
+    for signature in signatures:
+        if (bearer := next(unsigned, None)) is None:
+            encoded.append(bearer := {"text": ""})
+        bearer["thoughtSignature"] = signature
 
 
 def _signed(encoded: Json, part: Reasoning | ToolCall) -> Json:

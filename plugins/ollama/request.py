@@ -67,10 +67,10 @@ def _messages(turns: list[Turn], changes: Changes) -> list[dict[str, Any]]:
             changes.renamed("developer messages", "sent as system messages")
         own: list[Part] = []
         for part in turn.parts:
-            if isinstance(part, ToolResult):
+            if type(part) is ToolResult:
                 messages.append(_result(part, tool_names.get(part.call_id), changes))
                 continue
-            if isinstance(part, ToolCall):
+            if type(part) is ToolCall:
                 tool_names[part.id] = part.name
             own.append(part)
         if own:
@@ -92,29 +92,32 @@ def _result(result: ToolResult, tool_name: str | None, changes: Changes) -> dict
 def _message(role: str, parts: list[Part], changes: Changes) -> dict[str, Any]:
     texts, thoughts, media, calls = [], [], [], []
     for part in parts:
-        match part:
-            case Text(text) | Refusal(text):
-                texts.append(text)
-            case Reasoning(text):
-                thoughts.append(text)
-            case Media():
-                media.append(_media_data(part))
-            case ToolCall():
-                function = {"name": part.name, "arguments": arguments_object(part, changes)}
-                calls.append({"id": part.id, "function": function})
+        if type(part) is Text or type(part) is Refusal:
+            texts.append(part.text)
+        elif type(part) is Reasoning:
+            thoughts.append(part.text)
+        elif type(part) is Media:
+            media.append(_media_data(part))
+        elif type(part) is ToolCall:
+            function = {"name": part.name, "arguments": arguments_object(part, changes)}
+            calls.append({"id": part.id, "function": function})
         if getattr(part, "cache", None):
             changes.dropped("cache markers", _OWN_CACHE)
         if getattr(part, "citations", None):
             changes.dropped("citations", "Ollama's messages have none")
         if getattr(part, "detail", None) not in (None, "auto"):
             changes.dropped("image detail", "Ollama has no such setting")
-    return without_none(
-        role=role,
-        content=("" if role == "assistant" else "\n\n").join(texts),
-        thinking="\n\n".join(thoughts) or None,
-        images=media or None,
-        tool_calls=calls or None,
-    )
+    message: dict[str, Any] = {
+        "role": role,
+        "content": ("" if role == "assistant" else "\n\n").join(texts),
+    }
+    if thinking := "\n\n".join(thoughts):
+        message["thinking"] = thinking
+    if media:
+        message["images"] = media
+    if calls:
+        message["tool_calls"] = calls
+    return message
 
 
 def _media_data(media: Media) -> str:

@@ -14,8 +14,6 @@ from synapass.protocols.tools import USUAL_NAME
 class EventReader(ABC):
     """Reads one provider stream. How the input is cut never matters."""
 
-    __slots__ = ()
-
     @abstractmethod
     def feed(self, data: bytes, events: list[Event]) -> None:
         """Append the events that `data` completes.
@@ -31,8 +29,6 @@ class EventReader(ABC):
 
 class EventWriter(ABC):
     """Writes one client stream. Each method returns the frames for one kind of event."""
-
-    __slots__ = ()
 
     def write(self, event: Event) -> bytes:
         match event:

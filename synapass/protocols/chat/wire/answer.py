@@ -3,9 +3,10 @@
 import msgspec
 
 from synapass.core.errors import UpstreamError, garbled
-from synapass.core.events import Answer, Event, Finish, Start, StopReason, assemble
+from synapass.core.events import Answer, Delta, Event, Finish, Start, StopReason, assemble
 from synapass.protocols.base import Leg
 from synapass.protocols.chat.wire.parts import PartReader
+from synapass.protocols.chat.wire.plain import PLAIN_DECODERS, PlainDecoder
 from synapass.protocols.chat.wire.shapes import Choice, Completion, Link
 from synapass.protocols.codecs import EventReader
 from synapass.protocols.failures import classify
@@ -29,9 +30,9 @@ class _CompletionReader:
     def __init__(self, leg: Leg, *, streamed: bool) -> None:
         self.started = False
         self.last_choice: Choice | None = None  # the one with the finish reason
+        self.parts = PartReader(leg.changes, streamed=streamed)
         self._leg = leg
         self._streamed = streamed
-        self._parts = PartReader(leg.changes, streamed=streamed)
 
     def read(self, data: bytes, events: list[Event]) -> None:
         completion = _decode(data)
@@ -43,7 +44,7 @@ class _CompletionReader:
         if groq and groq.error:
             raise _failure(groq.error)
         if sources := completion.search_results or completion.citations:
-            self._parts.cite(Link(link) if isinstance(link, str) else link for link in sources)
+            self.parts.cite(Link(link) if isinstance(link, str) else link for link in sources)
         for choice in completion.choices or ():
             if choice.index:
                 continue  # only one was asked for
@@ -52,7 +53,7 @@ class _CompletionReader:
                 events.append(Start(completion.id or "", completion.model or ""))
             # Perplexity sends both, and in a stream its `message` is all the text so far.
             if message := choice.delta if self._streamed else choice.message:
-                self._parts.read(message, events)
+                self.parts.read(message, events)
             if choice.error or choice.finish_reason:
                 self._read_ending(choice)
 
@@ -66,14 +67,14 @@ class _CompletionReader:
     def finish(self, events: list[Event]) -> None:
         if not self.started:
             raise garbled("sent an answer without choices")
-        self._parts.finish(events)
+        self.parts.finish(events)
         choice = self.last_choice or Choice()
         finish = Finish(_REASONS.get(choice.finish_reason or "", "stop"), self._leg.usage)
         if finish.reason == "stop":
             # A forced call finishes with `stop`, and so does every call on some servers.
-            if self._parts.has_calls:
+            if self.parts.has_calls:
                 finish.reason = "tool_calls"
-            elif self._parts.has_refusal:
+            elif self.parts.has_refusal:
                 finish.reason = "refusal"
             elif isinstance(choice.stop_reason, str) and choice.stop_reason not in ("", "end_turn"):
                 finish.reason, finish.stop_sequence = "stop_sequence", choice.stop_reason
@@ -99,20 +100,38 @@ class ChatEventReader(EventReader):
         self._parser = FrameParser(leg.max_event_bytes)
         self._reader = _CompletionReader(leg, streamed=True)
         self._done = False
+        self._decode_plain: PlainDecoder | None = None  # for the open part
 
     def feed(self, data: bytes, events: list[Event], at_eof: bool = False) -> None:
         for name, payload in self._parser.feed_eof() if at_eof else self._parser.feed(data):
-            if self._done:
-                return
-            if name == b"error":
-                raise classify(None, payload)
-            if payload[:6] == b"[DONE]":
-                self._done = True
-                self._reader.finish(events)
-            elif payload and name != b"ping":
-                self._reader.read(payload, events)
+            if self._decode_plain is not None and not name:
+                try:
+                    delta = self._decode_plain(payload).choices[0].delta
+                except msgspec.DecodeError:
+                    pass
+                else:
+                    if words := delta.content or delta.reasoning_content:
+                        events.append(Delta(words))
+                    continue
+            if not self._done:
+                self._read(name, payload, events)
 
     def feed_eof(self, events: list[Event]) -> None:
         self.feed(b"", events, at_eof=True)
         if self._reader.last_choice and not self._done:
             self._reader.finish(events)
+
+    def _read(self, name: bytes, payload: bytes, events: list[Event]) -> None:
+        self._decode_plain = None
+        if name == b"error":
+            raise classify(None, payload)
+        if payload[:6] == b"[DONE]":
+            self._done = True
+            self._reader.finish(events)
+        elif payload and name != b"ping":
+            earlier = len(events)
+            self._reader.read(payload, events)
+            # Only when a part starts, which takes more than one event. So a vendor whose chunks
+            # are never plain costs one try a part.
+            if len(events) > earlier + 1 and (draft := self._reader.parts.flowing()):
+                self._decode_plain = PLAIN_DECODERS.get(type(draft.part))

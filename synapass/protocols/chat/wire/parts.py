@@ -59,6 +59,13 @@ class PartReader:
         if message.function_call:
             self._read_call(Call(function=message.function_call), events)
 
+    def flowing(self) -> Draft | None:
+        """The part that more words of its own kind would simply be passed on to."""
+        draft = self._sequence.latest
+        return (
+            draft if draft and self._sequence.is_streaming(draft) and not draft.end.opaque else None
+        )
+
     def cite(self, links: Iterable[Link | None]) -> None:
         for link in links:
             if not link or not link.url:
@@ -148,7 +155,7 @@ class PartReader:
             part = ToolCall(call.id or "", name, opaque=opaque or None)
             draft = self._sequence.begin(part, events)
             self.has_calls = True
-        elif isinstance(draft.part, ToolCall) and not draft.part.name:
+        elif type(draft.part) is ToolCall and not draft.part.name:
             draft.part.name, draft.part.id = name, draft.part.id or call.id or ""
         self._calls[None] = self._calls[call.index] = self._calls[call.id or None] = draft
         if arguments:
@@ -163,7 +170,7 @@ class PartReader:
         if not self._streamed:
             return None
         draft = self._calls.get((call.id or None) if call.index is None else call.index)
-        if not draft or not name or not isinstance(draft.part, ToolCall) or not draft.part.name:
+        if not draft or not name or type(draft.part) is not ToolCall or not draft.part.name:
             return draft
         if name != draft.part.name or (call.id and self._calls.get(call.id) is not draft):
             return None

@@ -36,6 +36,9 @@ class PartSequence:
         self._open: Draft | None = None
         self._waiting: list[Draft] = []
 
+    def is_streaming(self, draft: Draft) -> bool:
+        return draft is self._open
+
     def begin(self, part: AnswerPart, events: list[Event]) -> Draft:
         draft = self.latest = Draft(part)
         is_nameless = isinstance(part, ToolCall) and not part.name

@@ -36,7 +36,7 @@ def _fields_of(shape: type[Struct]) -> frozenset[str]:
 def read(value: Any, shape: type[T], where: str, changes: Changes) -> T:
     """Check one object, and report the fields of it that `shape` has no place for."""
     if isinstance(value, shape):
-        return value
+        return value  # one of `DECODERS` has read it, so it had nothing to report
     known = _fields_of(shape)
     if isinstance(value, dict) and not known.issuperset(value):
         report_unread(value, known, where, changes, _DEFAULTS)

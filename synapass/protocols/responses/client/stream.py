@@ -56,15 +56,14 @@ class ResponsesEventWriter(EventWriter):
         return failure_events(error, block, self._draft.response["id"], self._sequence + 1)
 
     def delta(self, text: str) -> bytes:
+        if self._before_text is not None:
+            name, self._before_text = self._before_text, None
+            return self._frame(name, **self._place, part=_EMPTY_SUMMARY) + self.delta(text)
         self._texts.append(text)
         if not self._delta:
             return b""
-        opening = b""
-        if self._before_text:
-            opening = self._frame(self._before_text, **self._place, part=_EMPTY_SUMMARY)
-            self._before_text = None
         self._sequence += 1
-        return opening + self._delta % (self._sequence, encode(text))
+        return self._delta % (self._sequence, encode(text))
 
     def start_part(self, part: AnswerPart) -> bytes:
         draft, frames = self._draft, b""

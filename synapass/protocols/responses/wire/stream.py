@@ -78,7 +78,7 @@ class ResponsesEventReader(EventReader):
                 self._started = True
             place = event.output_index
             if kind in _DELTAS and place is not None and self._indexes.get(place) == self._index:
-                self._add_text(event, events)
+                self._add_text(event, events)  # as nearly always, it is this item's turn
             elif kind in _OF_ITEMS:
                 self._route(event, events)
             elif kind in TERMINAL_EVENTS and event.response:

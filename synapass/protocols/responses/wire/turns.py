@@ -40,16 +40,11 @@ class ItemWriter:
             self._changes.dropped("cache markers", "this provider chooses for itself what to cache")
 
     def _prompt(self, turn: Turn) -> list[Json]:
-        items, content = [], []
-        for part in turn.parts:
-            if type(part) is ToolResult:
-                items.append(self._result(part))
-        for part in turn.parts:
-            if type(part) is not ToolResult:
-                content.append(self._content(part))
-        if content:
-            items.append({"type": "message", "role": turn.role, "content": content})
-        return items
+        items = [self._result(part) for part in turn.parts if type(part) is ToolResult]
+        if len(items) == len(turn.parts):
+            return items
+        content = [self._content(part) for part in turn.parts if type(part) is not ToolResult]
+        return [*items, {"type": "message", "role": turn.role, "content": content}]
 
     def _answer(self, parts: list[Part]) -> list[Json]:
         messages: list[Json] = []

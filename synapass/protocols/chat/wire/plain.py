@@ -1,0 +1,44 @@
+"""Chunks that add words to the open part and say nothing else, as nearly all of a stream's do.
+
+Their shapes are cut from the full ones, so a field that is added there can never be missed here.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, structs
+
+from synapass.core.conversation import Reasoning, Text
+from synapass.protocols.chat.wire.shapes import Choice, Completion, Message
+
+PlainDecoder = Callable[[bytes], Any]
+
+
+def _only(shape: type[Struct], *kept: str, **required: Any) -> Any:
+    """`shape` with some fields as they are, some required with a new type, and the rest null."""
+    fields = [
+        (field.name, required[field.name])
+        if field.name in required
+        else (field.name, field.type if field.name in kept else None, None)
+        for field in structs.fields(shape)
+    ]
+    return msgspec.defstruct(shape.__name__, fields, kw_only=True, gc=False)
+
+
+def _decoder(**delta: Any) -> PlainDecoder:
+    choice = _only(Choice, index=Literal[0], delta=_only(Message, **delta))
+    chunk = _only(
+        Completion,
+        *("id", "model", "service_tier"),
+        object=Literal["chat.completion.chunk"],
+        choices=tuple[choice],  # type: ignore[valid-type]
+    )
+    return msgspec.json.Decoder(chunk).decode
+
+
+# By the type of the open part. Each refuses every other chunk.
+PLAIN_DECODERS: dict[type, PlainDecoder] = {
+    Text: _decoder(content=str),
+    Reasoning: _decoder(reasoning_content=str),
+}
