@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 
-from aiohttp import HttpVersion11, web
-
 from synapass.pipeline import Sink
+from synapass.web.answer import Answer
 from synapass.web.visit import Visit
 
 _UNBUFFERED = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
@@ -24,32 +23,33 @@ class EventStream(Sink):
         self._heartbeat = heartbeat
         self._interval = interval
         self._protocol = visit.http.protocol
-        self._chunked = visit.http.version >= HttpVersion11
+        self._chunked = False
+        self._head = b""  # until it goes out, in one packet with the first frames
         self._wrote = monotonic()
-        self._opening: asyncio.Task[None] | None = None
         self._timer = asyncio.get_running_loop().call_later(interval, self._beat)
-        self.response: web.StreamResponse | None = None
+        self.answer: Answer | None = None
 
-    async def open(self, more_headers: Mapping[str, str]) -> web.StreamResponse:
-        if self.response is None:
+    def open(self, more_headers: Mapping[str, str]) -> None:
+        if self.answer is None:
             headers = self._visit.headers("text/event-stream; charset=utf-8")
-            self.response = web.StreamResponse(
-                headers={**headers, **_UNBUFFERED, **self._headers, **more_headers}
-            )
-            if not self._chunked:
-                self.response.force_close()  # which is all that can mark the end
-            with suppress(ConnectionError):  # aiohttp is about to cancel the request
-                await self.response.prepare(self._visit.http)
-        return self.response
+            headers = {**headers, **_UNBUFFERED, **self._headers, **more_headers}
+            self.answer = answer = Answer(self._visit.http, headers, None)
+            self._head, self._chunked = answer.head, answer.is_chunked
 
-    def write(self, data: bytes) -> bool:
-        # `StreamResponse.write` is a coroutine, and this runs in the provider's read callback.
+    def write(self, data: bytes, is_last: bool = False) -> bool:
+        """This runs in the provider's read callback, once for each event."""
+        if self._chunked and data:
+            data = b"%x\r\n%b\r\n" % (len(data), data)
+        if self._head:
+            data, self._head = self._head + data, b""
+        if is_last and self._chunked:
+            data += b"0\r\n\r\n"
         protocol = self._protocol
         transport = protocol.transport
-        if data and transport is not None and not transport.is_closing():
-            transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
+        if transport is not None and not transport.is_closing():
+            transport.write(data)
             self._wrote = monotonic()
-        return not protocol.writing_paused
+        return not protocol._paused
 
     def is_behind(self) -> bool:
         return self._protocol.writing_paused
@@ -60,19 +60,12 @@ class EventStream(Sink):
 
     def stop_heartbeats(self) -> None:
         self._timer.cancel()
-        if self._opening:
-            self._opening.cancel()
 
     def _beat(self) -> None:
         wait = self._wrote + self._interval - monotonic()
         if wait < 0.002:  # timers round to the millisecond
             wait = self._interval
-            if self.response is None:
-                self._opening = asyncio.create_task(self._open_and_beat())
-            elif not self.is_behind():
+            if not self.is_behind():
+                self.open({})
                 self.write(self._heartbeat)
         self._timer = asyncio.get_running_loop().call_later(wait, self._beat)
-
-    async def _open_and_beat(self) -> None:
-        await self.open({})
-        self.write(self._heartbeat)

@@ -80,7 +80,7 @@ class Exchange:
             error = unexpected(visit)
         record = await self._settle(call, error)
         if error and self._events and self._protocol.wants_error_event(error, call.headers):
-            await self._events.open({})
+            self._events.open({})
         return self._respond(call, record, answer, error)
 
     async def _read_request(self) -> Request:
@@ -102,7 +102,7 @@ class Exchange:
             try:
                 assert self._events, "only a streaming request gets a flow"
                 lane = call.cached_from or (call.attempts[-1].provider, call.attempts[-1].model)
-                await self._events.open(lane_headers(*lane))
+                self._events.open(lane_headers(*lane))
                 await reply.pour(self._events)
                 return b""
             finally:
@@ -130,13 +130,9 @@ class Exchange:
     ) -> web.StreamResponse:
         protocol, events = self._protocol, self._events
         attribution = block(call, record)
-        if events and events.response is not None:
-            if error:
-                own = self._flow and self._flow.error_event(error, attribution)
-                events.write(own or protocol.error_event(error, attribution))
-            elif self._flow:
-                events.write(self._flow.closing(attribution))
-            return events.response
+        if events and events.answer is not None:
+            events.write(self._last_frames(error, attribution), is_last=True)
+            return events.answer
         headers = self._visit.headers()
         headers |= lane_headers(record.provider, record.model)
         headers |= call.response_headers
@@ -147,6 +143,13 @@ class Exchange:
             status=error.code.status,
             headers=headers | failure_headers(error),
         )
+
+    def _last_frames(self, error: GatewayError | None, attribution: bytes) -> bytes:
+        flow = self._flow
+        if error is None:
+            return flow.closing(attribution) if flow else b""
+        own = flow and flow.error_event(error, attribution)
+        return own or self._protocol.error_event(error, attribution)
 
 
 def _answer_response(

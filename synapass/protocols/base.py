@@ -76,7 +76,6 @@ class Leg(Struct, kw_only=True):
     # A carrier puts memos here, and the gateway stores them before it sends the client more.
     memos: dict[str, Memo] | None = None
     usage: Usage | None = None  # the provider's latest counts
-    bill_once: str | None = None  # the usage counts only for the first request to set this key
     output_bytes: int = 0  # text generated so far, for an estimate if final counts never come
     finish_reason: str | None = None  # in Chat's words; "length" means truncated
 

@@ -170,7 +170,7 @@ class LaneAttempt:
             answer = self._carrier.merge(bodies, self.leg)
         except UNREADABLE:
             raise garbled("sent an answer that cannot be read") from None
-        if self.leg.memos or self.leg.bill_once:
+        if self.leg.memos:
             await self._keep_memos()
         self._end(None)
         return answer
@@ -196,13 +196,9 @@ class LaneAttempt:
         return flow
 
     async def _keep_memos(self) -> None:
-        leg, memos = self.leg, self._upstream.memos
-        kept, leg.memos = leg.memos, None
+        kept, self.leg.memos = self.leg.memos, None
         if kept:
-            await memos.keep(self._call.caller.tenant_id, kept)
-        key, leg.bill_once = leg.bill_once, None
-        if key and not await memos.claim(key, self._call.id):
-            leg.usage = NO_USAGE
+            await self._upstream.memos.keep(self._call.caller.tenant_id, kept)
 
     def _end(self, error: GatewayError | None) -> None:
         if self._ended:

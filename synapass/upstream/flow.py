@@ -59,7 +59,7 @@ class UpstreamFlow(Flow):
         stream, leg = self._stream, self._leg
         self._sink = sink
         while True:
-            if leg.memos or leg.bill_once:
+            if leg.memos:
                 await self._keep_memos()
             if self._held:
                 sink.write(bytes(self._held))

@@ -59,6 +59,10 @@ class Tap(ResponseHandler):
             self._between_chunks = ends_a_line and not _ENDS_IN_SIZE_LINE.search(data[-20:])
             self._pass_on_parsed()
 
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._reading_paused:  # aiohttp would run its parser again after each chunk
+            super().resume_reading(resume_parser)
+
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
         self._pass_on_parsed()

@@ -1,4 +1,8 @@
-"""The 200 that ends an inference call, written without the cost of a `web.Response`."""
+"""A 200 that goes straight to the socket.
+
+A `web.Response` costs a tenth of a small call, and a `web.StreamResponse` spends a packet on its
+headers and another on its end.
+"""
 
 from collections.abc import Mapping
 
@@ -8,34 +12,40 @@ from aiohttp.helpers import rfc822_formatted_time
 from synapass.core.network import header_lines
 
 
-class _Sent(web.StreamResponse):
-    """Tells aiohttp that there is nothing left to send."""
+class Answer(web.StreamResponse):
+    """Whoever makes one sends `head` and the body, which leaves aiohttp nothing to send."""
 
-    _keep_alive = True
+    def __init__(
+        self, http: web.BaseRequest, headers: Mapping[str, str], length: int | None
+    ) -> None:
+        """Without a `length` the body is chunked, or for HTTP/1.0 ends with the connection."""
+        lines = header_lines(headers.items())
+        if lines is None:
+            raise ValueError("a response header holds a line break")
+        is_current = http.version >= HttpVersion11
+        self.is_chunked = is_current and length is None
+        # The listener clears `_keepalive` when it starts to drain.
+        self._keep_alive = is_current and http.keep_alive and http.protocol._keepalive
+        if length is not None:
+            lines += f"Content-Length: {length}\r\n"
+        elif is_current:
+            lines += "Transfer-Encoding: chunked\r\n"
+        if not self._keep_alive:
+            lines += "Connection: close\r\n"
+        self.head = f"HTTP/1.1 200 OK\r\n{lines}Date: {rfc822_formatted_time()}\r\n\r\n".encode()
+        http.writer.output_size = len(self.head)  # so that no second status can follow
 
     async def prepare(self, request: web.BaseRequest) -> None:
-        pass
+        if request.protocol.writing_paused:  # else pipelined answers would pile up unread
+            await request.writer.drain()
 
     async def write_eof(self, data: bytes = b"") -> None:
         pass
 
 
-def send_answer(
-    http: web.BaseRequest, headers: Mapping[str, str], body: bytes
-) -> web.StreamResponse:
-    """Whatever is unusual about the connection or the headers is left to aiohttp."""
-    protocol = http.protocol
-    lines = header_lines(headers.items())
-    if not (
-        http.keep_alive
-        and protocol._keepalive  # not while the listener drains
-        and http.version == HttpVersion11
-        and lines is not None
-        and protocol.transport
-        and not protocol.transport.is_closing()
-        and not protocol.writing_paused
-    ):
-        return web.Response(body=body, headers=headers)
-    head = f"HTTP/1.1 200 OK\r\n{lines}Content-Length: {len(body)}\r\n"
-    protocol.transport.write(f"{head}Date: {rfc822_formatted_time()}\r\n\r\n".encode() + body)
-    return _Sent()
+def send_answer(http: web.BaseRequest, headers: Mapping[str, str], body: bytes) -> Answer:
+    answer = Answer(http, headers, len(body))
+    transport = http.protocol.transport
+    if transport is not None and not transport.is_closing():
+        transport.write(answer.head + body)
+    return answer
