@@ -6,11 +6,12 @@ from synapass.admin.route import Route
 from synapass.cache.invalidations import Selection
 from synapass.cache.service import CacheStats
 from synapass.control.actors import Actor
-from synapass.control.audit import audit
+from synapass.control.audit import write_event
 from synapass.control.context import Control
 from synapass.control.paging import Page
 from synapass.core.keys import Scope
 from synapass.core.policy import Caching, Match
+from synapass.store.database import Transaction
 
 _READERS: tuple[Scope, ...] = ("usage:read", "policies:admin")
 
@@ -76,11 +77,18 @@ async def policies(control: Control, query: Page) -> CachePolicies:
 async def invalidate(control: Control, actor: Actor, body: Selection) -> Invalidated:
     """Drop cached answers on every replica: all, or those of a tenant, key or model."""
     selection = structs.replace(body, tenant_id=actor.confine(body.tenant_id))
-    count = await control.cache.invalidate(selection)
-    await audit(
-        control, actor, "invalidate", "cache", tenant_id=selection.tenant_id, after=selection
-    )
-    return Invalidated(count)
+
+    async def audit(transaction: Transaction) -> None:
+        await write_event(
+            transaction,
+            actor,
+            "invalidate",
+            "cache",
+            tenant_id=selection.tenant_id,
+            after=selection,
+        )
+
+    return Invalidated(await control.cache.invalidate(selection, audit))
 
 
 ROUTES = [

@@ -3,6 +3,7 @@
 An answer is void if an invalidation that covers it came after its request began.
 """
 
+from collections.abc import Awaitable, Callable
 from itertools import product
 
 from msgspec import Struct
@@ -10,10 +11,12 @@ from msgspec import Struct
 from synapass.cache.shelf import CachedAnswer
 from synapass.core.clock import DAY, now_ms
 from synapass.core.policy import Name
-from synapass.store.database import Database
+from synapass.store.database import Database, Transaction
 
 TOPIC = "cache"
 _KEPT_MS = 32 * DAY  # longer than any answer may be
+
+Alongside = Callable[[Transaction], Awaitable[None]]  # writes what is committed with one
 
 
 class Selection(Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +40,7 @@ class Invalidations:
         covering = product(("", entry.tenant_id), ("", entry.key_id), models)
         return any(self._numbers.get(selection, 0) > entry.generation for selection in covering)
 
-    async def add(self, selection: Selection) -> None:
+    async def add(self, selection: Selection, alongside: Alongside) -> None:
         model, now = (selection.model or "").casefold(), now_ms()
         async with self._database.transaction("cache invalidations") as transaction:
             await transaction.execute(
@@ -50,6 +53,7 @@ class Invalidations:
             await transaction.execute(
                 "DELETE FROM cache_invalidations WHERE created_at < ?", now - _KEPT_MS
             )
+            await alongside(transaction)
 
     async def read(self) -> None:
         rows = await self._database.fetch(

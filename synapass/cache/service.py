@@ -10,7 +10,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from synapass.cache.invalidations import TOPIC, Invalidations, Selection
+from synapass.cache.invalidations import TOPIC, Alongside, Invalidations, Selection
 from synapass.cache.sharing import Sharing
 from synapass.cache.shelf import CachedAnswer, Shelf
 from synapass.core.clock import now_ms
@@ -81,9 +81,9 @@ class ResponseCache(Collector):
             if self._sharing:
                 self._sharing.share(entry)
 
-    async def invalidate(self, selection: Selection) -> int:
+    async def invalidate(self, selection: Selection, alongside: Alongside) -> int:
         """Void answers on every replica, and return how many this one held."""
-        await self._invalidations.add(selection)
+        await self._invalidations.add(selection, alongside)
         dropped = await self._drop_voided()
         await self._database.notify(TOPIC)
         return dropped

@@ -6,6 +6,7 @@ import pytest
 
 from synapass.store.opening import open_database
 from tests.operators.support import PASSWORD, Browser, owner
+from tests.support.chat import ask
 
 ANOTHER = "another-long-passphrase"
 
@@ -39,6 +40,14 @@ async def test_no_resource_changes_without_its_event(admin, without_audit):
 
     await admin(f"DELETE keys/{key.id}")
     assert await admin.actions(key.id) == ["create api_key", "revoke api_key"]
+
+
+async def test_no_cached_answer_is_dropped_without_its_event(admin, without_audit):
+    await admin("PUT policies", {"name": "cached", "cache": {"enabled": True}})
+    await admin.gateway.chat(ask(temperature=0))
+    async with without_audit():
+        await admin.send("POST cache/invalidate")
+    assert (await admin("POST cache/invalidate"))["invalidated"] == 1
 
 
 async def test_no_account_or_session_changes_without_its_event(admin, without_audit):
