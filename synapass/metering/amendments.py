@@ -5,9 +5,8 @@ from msgspec import structs
 from synapass.core.money import Prices
 from synapass.core.records import Record
 from synapass.core.usage import NO_USAGE, Usage
-from synapass.metering.batches import _write as write
-from synapass.metering.batches import decode_record, entry_of
-from synapass.metering.recording import _add_up as add_up
+from synapass.metering.batches import decode_record, entry_of, write
+from synapass.metering.recording import add_up
 from synapass.metering.rollups import Rollup
 from synapass.store.database import Transaction
 
@@ -24,16 +23,6 @@ def recharged(record: Record, usage: Usage, prices: Prices | None) -> Record:
     )
     add_up(copy, copy.attempts)
     return copy
-
-
-def beyond(usage: Usage, counted: Usage) -> Usage:
-    """What is left to add to counters, which cannot go down."""
-    return Usage(
-        max(usage.input - counted.input, 0),
-        max(usage.cache_read - counted.cache_read, 0),
-        max(usage.cache_write - counted.cache_write, 0),
-        output=max(usage.output - counted.output, 0),
-    )
 
 
 async def stored(transaction: Transaction, request_id: str) -> Record | None:

@@ -29,7 +29,7 @@ def entry_of(record: Record) -> Entry:
 async def insert(database: Database, entries: Sequence[Entry]) -> None:
     """The quick way, for new records. Raises `ConstraintError` if one is there already."""
     async with database.transaction() as transaction:
-        await _write(transaction, entries, Rollup())
+        await write(transaction, entries, Rollup())
 
 
 async def merge(database: Database, entries: Sequence[Entry]) -> None:
@@ -48,7 +48,7 @@ async def merge(database: Database, entries: Sequence[Entry]) -> None:
         if replaced:
             ids = rollup.add(replaced, sign=-1)
             await transaction.execute(f"DELETE FROM requests WHERE id IN {marks(len(ids))}", *ids)
-        await _write(transaction, list(new.values()), rollup)
+        await write(transaction, list(new.values()), rollup)
 
 
 def _supersedes(new: Record, stored: Record) -> bool:
@@ -57,7 +57,7 @@ def _supersedes(new: Record, stored: Record) -> bool:
     return stored.outcome == "interrupted" and is_later
 
 
-async def _write(transaction: Transaction, entries: Sequence[Entry], rollup: Rollup) -> None:
+async def write(transaction: Transaction, entries: Sequence[Entry], rollup: Rollup) -> None:
     kinds = rollup.add([record for record, _ in entries])
     rows = [
         (

@@ -15,7 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from synapass.core.money import PICO_PER_USD
-from synapass.core.records import Record
+from synapass.core.records import Attempt, Record
 
 _BOUNDS_MS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000)
 _LANE = ("provider", "model")
@@ -82,6 +82,14 @@ class Metrics(Collector):
             lane.cache_write += usage.cache_write + usage.cache_write_1h
             lane.output += usage.output
             lane.pico += attempt.cost or 0
+
+    def amend(self, observed: Attempt, real: Attempt) -> None:
+        """Add what an attempt turned out to use beyond its estimate. Counters never go down."""
+        lane = self._lanes[real.provider, real.model]
+        for name in _TOKEN_TYPES:
+            more = getattr(real.usage, name) - getattr(observed.usage, name)
+            setattr(lane, name, getattr(lane, name) + max(more, 0))
+        lane.pico += max((real.cost or 0) - (observed.cost or 0), 0)
 
     def collect(self) -> Iterator[Metric]:
         def counter(name: str, description: str, *labels: str) -> CounterMetricFamily:

@@ -72,7 +72,7 @@ def _record(call: Call, outcome: Outcome, status: int, attempts: tuple[Attempt, 
         last = attempts[-1]
         record.provider, record.model = last.provider, last.model
         record.fallback_used = len(attempts) > 1 and _fell_back(attempts)
-        _add_up(record, attempts)
+        add_up(record, attempts)
         if attempts[0].policy_ids is not None:
             _name_every_steps_policies(record)
     return record
@@ -100,7 +100,7 @@ def _fell_back(attempts: tuple[Attempt, ...]) -> bool:
     return False
 
 
-def _add_up(record: Record, attempts: tuple[Attempt, ...]) -> None:
+def add_up(record: Record, attempts: tuple[Attempt, ...]) -> None:
     pico = 0
     unpriced = False
     for attempt in attempts:

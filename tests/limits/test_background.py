@@ -113,6 +113,8 @@ async def test_its_own_record_gets_the_real_cost_though_nobody_reads_it(gateway,
     [record] = await gateway.records()
     assert (record["id"], record["outcome"], record["cost_usd"]) == (request_id, "success", 0.05)
     assert (await gateway.get(FIRST)).status == 200
+    counted = b'cost_usd_total{model="model",provider="primary"} 0.05\n'
+    assert counted in (await gateway.get("/metrics")).body
 
 
 async def test_a_budget_is_overshot_by_at_most_one_call(serve, config, worker):

@@ -9,7 +9,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 
 import structlog
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from synapass.control.context import Control
 from synapass.control.following.jobs import Job, Jobs
@@ -224,11 +224,9 @@ class Follower:
         if followed.is_charged or not plausible(after.usage, after.cost):
             return
         followed.is_charged = True  # the commit may yet fail, and be tried again
-        late = structs.replace(after.attempts[-1])
-        late.usage = amendments.beyond(after.usage, before.usage)
-        late.cost = max((after.cost or 0) - (before.cost or 0), 0)
         tokens = after.usage.prompt + after.usage.output - before.usage.prompt - before.usage.output
-        followed.hold.charge(max(tokens, 0), late.cost)
+        followed.hold.charge(max(tokens, 0), max((after.cost or 0) - (before.cost or 0), 0))
+        self._control.metrics.amend(before.attempts[-1], after.attempts[-1])
 
 
 async def _if_possible(work: Awaitable[object]) -> None:
