@@ -9,12 +9,14 @@ from msgspec import Meta, Raw
 
 from synapass.core.codec import convert
 from synapass.core.errors import Code, GatewayError, invalid
+from synapass.protocols.turn_list import TurnList
 
 T = TypeVar("T")
 
 MAX_NESTING = 200
 # Two bytes of JSON can make an object of sixty, so the body's size alone does not bound memory.
 MAX_VALUES = 1_000_000
+_WINDOW = 32 << 10
 
 # Instructions to the gateway, which no provider sees.
 _GATEWAY_FIELDS = ("synapass", "tool_execution")
@@ -30,13 +32,18 @@ _TOO_MANY = re.compile(rb'(?:(?:[^",\[{]++|%b)*+[,\[{]){%d}+' % (_STRING, MAX_VA
 _LONE_SURROGATE = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.I)
 
 
-def read_body(body: bytes, shape: type[T]) -> tuple[dict[str, Raw], T]:
+def read_body(
+    body: bytes, shape: type[T], turns: TurnList | None = None
+) -> tuple[dict[str, Raw], T]:
     """A body's top-level fields as the client's own bytes, and the checked view of them.
 
     `shape` names the fields that the caller wants checked. It ignores all others.
     """
-    checked = convert(decode_json(body), shape)
-    fields = _split(body)
+    _limit_values(body)
+    fields, value = (turns and turns.read(body)) or (None, _decode_or_refuse(body))
+    _limit_nesting(value)
+    checked = convert(value, shape)
+    fields = fields or _split(body)
     for name in _GATEWAY_FIELDS:
         fields.pop(name, None)
     return fields, checked
@@ -52,22 +59,27 @@ def text_size(characters: int, json_bytes: int) -> int:
 
 
 def decode_json(body: bytes) -> Any:
-    if len(body) > MAX_VALUES and _holds_too_many_values(body):
-        raise GatewayError(
-            Code.REQUEST_TOO_LARGE, f"the request body holds more than {MAX_VALUES} JSON values"
-        )
+    _limit_values(body)
+    value = _decode_or_refuse(body)
+    _limit_nesting(value)
+    return value
+
+
+def _decode_or_refuse(body: bytes) -> Any:
     try:
-        value = _decode(body)
+        return _decode(body)
     except UnicodeDecodeError as error:
         raise invalid(f"the request body is not valid UTF-8 ({error.reason})") from None
     except msgspec.DecodeError as error:
         raise invalid(f"the request body is not valid JSON: {_diagnosis(body, error)}") from None
     except RecursionError:
         raise _too_deep(None) from None
+
+
+def _limit_nesting(value: object) -> None:
     if _nests_deeper(value, MAX_NESTING):
         fields = value.items() if isinstance(value, dict) else ()
         raise _too_deep(next((k for k, v in fields if _nests_deeper(v, MAX_NESTING - 1)), None))
-    return value
 
 
 def _nests_deeper(value: object, limit: int) -> bool:
@@ -80,9 +92,20 @@ def _nests_deeper(value: object, limit: int) -> bool:
     return any(isinstance(item, dict | list) for item in level)
 
 
-def _holds_too_many_values(body: bytes) -> bool:
-    at_most = body.count(b",") + body.count(b"[") + body.count(b"{")  # some are inside strings
-    return at_most > MAX_VALUES and bool(_TOO_MANY.match(body))
+def _limit_values(body: bytes) -> None:
+    if len(body) > 2 * MAX_VALUES and _marks(body) > MAX_VALUES and _TOO_MANY.match(body):
+        message = f"the request body holds more than {MAX_VALUES} JSON values"
+        raise GatewayError(Code.REQUEST_TOO_LARGE, message)
+
+
+def _marks(body: bytes) -> int:
+    """How many bytes may start a value. Base64 has none, which `find` sees sooner than `count`."""
+    return sum(
+        body.count(mark, start, start + _WINDOW)
+        for start in range(0, len(body), _WINDOW)
+        for mark in b",[{"
+        if body.find(mark, start, start + _WINDOW) >= 0
+    )
 
 
 def _diagnosis(body: bytes, error: msgspec.DecodeError) -> str:

@@ -13,10 +13,12 @@ from synapass.protocols.base import Request
 from synapass.protocols.body import ModelName, read_body, text_size
 from synapass.protocols.declarations import ChatChoice, ChatFunction, ChatTool, check_chat_tools
 from synapass.protocols.signatures import has_memo
+from synapass.protocols.turn_list import TurnList
 
 Ceiling = Annotated[int, Meta(ge=1, lt=2**31)]
 Choices = Annotated[int, Meta(ge=1, le=128)]
 
+_TURNS = TurnList("messages", "role")
 _MEDIA: dict[str, Capability] = {
     "image_url": "vision",
     "video_url": "vision",
@@ -104,7 +106,7 @@ class SurveyedRequest(Request, kw_only=True):
 
 
 def read_request(raw: bytes) -> Request:
-    fields, body = read_body(raw, _Body)
+    fields, body = read_body(raw, _Body, _TURNS)
     messages = _expand_shorthand(fields, body)
     if body.tools or body.tool_choice:
         check_chat_tools(body.tools or (), body.tool_choice)

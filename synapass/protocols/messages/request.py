@@ -13,7 +13,9 @@ from synapass.protocols.body import ModelName, TokenCount, read_body, text_size
 from synapass.protocols.declarations import MessagesChoice, MessagesTool, check_messages_tools
 from synapass.protocols.messages.history import THOUGHTS, is_anthropics, is_foreign_citation
 from synapass.protocols.signatures import has_memo
+from synapass.protocols.turn_list import TurnList
 
+_TURNS = TurnList("messages", "role")
 _MEDIA: dict[str, Capability] = {"image": "vision", "document": "documents"}
 
 
@@ -78,7 +80,7 @@ class MessagesRequest(Request, kw_only=True):
 
 
 def read_request(body: bytes, shape: type[Prompt]) -> MessagesRequest:
-    fields, prompt = read_body(body, shape)
+    fields, prompt = read_body(body, shape, _TURNS)
     survey = _Survey(prompt.messages)
     check_messages_tools(prompt.tools or (), survey.added_tools, prompt.tool_choice)
     needs = survey.needs
