@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import Struct, field
 from multidict import CIMultiDictProxy
 
+from synapass.bypass import Bypass
 from synapass.core.catalogue import Capability, Catalogue, Lane
 from synapass.core.conduit import NO_CONDUIT, Conduit
 from synapass.core.decision import UNDECIDED, Decision
@@ -124,6 +125,8 @@ class Sink(ABC):
     """The client's end of a stream."""
 
     __slots__ = ()
+
+    bypass: Bypass | None = None  # a sink that wants to see every frame has none
 
     @abstractmethod
     def write(self, data: bytes) -> bool:

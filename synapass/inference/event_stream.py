@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 
+from synapass.bypass import Bypass
 from synapass.pipeline import Sink
 from synapass.web.answer import Answer
 from synapass.web.visit import Visit
@@ -14,6 +15,11 @@ _UNBUFFERED = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "
 
 class EventStream(Sink):
     """Sends nothing until `open`, or until the client has had `interval` seconds of silence."""
+
+    __slots__ = (
+        *("_chunked", "_head", "_headers", "_heartbeat", "_interval", "_protocol", "_timer"),
+        *("_visit", "_wrote", "answer", "bypass"),
+    )
 
     def __init__(
         self, visit: Visit, headers: Mapping[str, str], heartbeat: bytes, interval: float
@@ -28,6 +34,7 @@ class EventStream(Sink):
         self._wrote = monotonic()
         self._timer = asyncio.get_running_loop().call_later(interval, self._beat)
         self.answer: Answer | None = None
+        self.bypass = None
 
     def open(self, more_headers: Mapping[str, str]) -> None:
         if self.answer is None:
@@ -49,6 +56,8 @@ class EventStream(Sink):
         if transport is not None and not transport.is_closing():
             transport.write(data)
             self._wrote = monotonic()
+            if self.bypass is None and self._chunked:
+                self.bypass = Bypass(transport)
         return not protocol._paused
 
     def is_behind(self) -> bool:
@@ -62,7 +71,8 @@ class EventStream(Sink):
         self._timer.cancel()
 
     def _beat(self) -> None:
-        wait = self._wrote + self._interval - monotonic()
+        wrote = max(self._wrote, self.bypass.used_at if self.bypass else 0)
+        wait = wrote + self._interval - monotonic()
         if wait < 0.002:  # timers round to the millisecond
             wait = self._interval
             if not self.is_behind():

@@ -6,7 +6,7 @@ bytes when the two are the same, and otherwise by translating.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from msgspec import DecodeError, Raw, Struct, field
@@ -21,6 +21,10 @@ from synapass.protocols import envelope
 
 # The top level of a JSON body. A value is `Raw` wherever the client's own bytes can be kept.
 Body = dict[str, Any]
+
+# Given a frame's event name and data, how many bytes the model generated in it, if passing it on is
+# all that it needs. Any other frame measures 0.
+Gauge = Callable[[bytes, bytes], int]
 
 _PROMPT_FIELDS = frozenset({"messages", "input", "system", "prompt"})
 
@@ -91,12 +95,14 @@ class Leg(Struct, kw_only=True):
 class Stream(ABC):
     """Turns a provider's stream into the client's. How the input is cut never matters."""
 
-    __slots__ = ("committed", "ended", "error")
+    __slots__ = ("committed", "ended", "error", "gauge")
 
     def __init__(self) -> None:
         self.committed = False  # text, thinking or a tool call is in the output: no more failover
         self.ended = False  # nothing more need be read
         self.error: UpstreamError | None = None
+        # While there is one, the frames that it measures may go to the client without `feed`.
+        self.gauge: Gauge | None = None
 
     @abstractmethod
     def feed(self, data: bytes) -> bytes:
@@ -112,6 +118,10 @@ class Stream(ABC):
 
         They are held back from `feed` so that the ledger is written before a client sees them.
         """
+
+    def note_gauged(self, output_bytes: int, latest: bytes) -> None:
+        """What `gauge` measured in all, and the data of the last such frame."""
+        raise NotImplementedError
 
     def interrupted(self) -> bytes:
         """Whatever was held back that the client should still have before an error event."""

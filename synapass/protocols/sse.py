@@ -1,13 +1,15 @@
 """Server-sent events, as the HTML standard frames them and as providers bend them."""
 
+import re
 from abc import abstractmethod
 
 from synapass.core.errors import UpstreamError, garbled
-from synapass.protocols.base import UNREADABLE, Leg, Stream
+from synapass.protocols.base import UNREADABLE, Gauge, Leg, Stream
 
 Frame = tuple[bytes, bytes]  # the event's name, which may be empty, and its data
 
 _LF, _CR = b"\n\r"  # as numbers, which `in` finds fastest
+_USUAL_FRAME = re.compile(rb"(?:event: (.+)\n)?data: (.+)\n\n")
 _CUT_SHORT = "closed the stream before the answer was finished"
 
 
@@ -15,6 +17,12 @@ def frame(data: bytes, event: bytes = b"") -> bytes:
     if _LF in data:
         data = data.replace(b"\n", b"\ndata: ")
     return b"event: %b\ndata: %b\n\n" % (event, data) if event else b"data: %b\n\n" % data
+
+
+def sole_frame(chunk: bytes) -> Frame | None:
+    """Nearly every read is exactly one frame in the usual spelling."""
+    found = _USUAL_FRAME.fullmatch(chunk)
+    return (found[1] or b"", found[2]) if found and _CR not in chunk else None
 
 
 class FrameParser:
@@ -31,21 +39,9 @@ class FrameParser:
         self._size = 0  # of the unfinished frame, and 0 between frames
 
     def feed(self, chunk: bytes) -> list[Frame]:
-        # Nearly every read is exactly one frame in the usual spelling.
-        if not self._size and chunk[-2:] == b"\n\n" and len(chunk) <= self._limit:
-            name, start = b"", 0
-            if chunk[:7] == b"event: ":
-                start = chunk.find(b"\n") + 1
-                name = chunk[7 : start - 1]
-            data = chunk[start + 6 : -2]
-            if (
-                data
-                and chunk[start : start + 6] == b"data: "
-                and _LF not in data
-                and _CR not in chunk
-            ):
-                self._after_cr = False
-                return [(name, data)]
+        if not self._size and len(chunk) <= self._limit and (whole := sole_frame(chunk)):
+            self._after_cr = False
+            return [whole]
         return self._feed_lines(chunk)
 
     def is_between_frames(self) -> bool:
@@ -103,16 +99,25 @@ class FrameParser:
 class FrameRelay(Stream):
     """A relayed stream, whose subclass looks at one frame at a time."""
 
-    __slots__ = ("_parser", "leg")
+    __slots__ = ("_parser", "latest", "leg")
 
     def __init__(self, leg: Leg) -> None:
         super().__init__()
         self.leg = leg
+        self.latest = b"{}"  # the data of the latest frame that is part of the answer
         self._parser = FrameParser(leg.max_event_bytes)
 
     @abstractmethod
     def on_frame(self, event: bytes, data: bytes) -> bytes:
         """What to send for this frame. May set `ended`, or raise `UpstreamError`."""
+
+    @abstractmethod
+    def steady_gauge(self) -> Gauge | None:
+        """For the frames that need not reach `on_frame`, as things stand."""
+
+    def note_gauged(self, output_bytes: int, latest: bytes) -> None:
+        self.leg.output_bytes += output_bytes
+        self.latest = latest
 
     def is_whole(self) -> bool:
         """Whether the answer is complete although the frame that sets `ended` never came."""
@@ -120,11 +125,19 @@ class FrameRelay(Stream):
 
     def feed(self, data: bytes, at_eof: bool = False) -> bytes:
         output = []
+        gauge, self.gauge = self.steady_gauge(), None
         try:
             for event, payload in self._parser.feed_eof() if at_eof else self._parser.feed(data):
+                if gauge and (size := gauge(event, payload)):
+                    self.note_gauged(size, payload)
+                    output.append(frame(payload, event))
+                    continue
                 output.append(self.on_frame(event, payload))
                 if self.ended:
                     break
+                gauge = self.steady_gauge()
+            else:
+                self.gauge = gauge if self._parser.is_between_frames() else None
         except UpstreamError as error:
             self.fail(error)
         except UNREADABLE:

@@ -34,7 +34,8 @@ from synapass.core.network import header_lines
 from synapass.plugin import HttpRequest, Kind
 from synapass.upstream.proxies import Proxies
 from synapass.upstream.resolver import Resolver
-from synapass.upstream.tap import Tap, whole_body
+from synapass.upstream.sockets import whole_body, write_soon
+from synapass.upstream.tap import Tap
 
 # What a connection raises when the provider drops it or stops speaking HTTP.
 BROKEN = (ClientError, HttpProcessingError, OSError)
@@ -143,8 +144,7 @@ class Client:
             protocol.set_response_params(
                 read_until_eof=True, max_line_size=_HEADER_BYTES, max_field_size=_HEADER_BYTES
             )
-            head = self._head(request)
-            transport.writelines((head, request.body) if request.body else (head,))
+            write_soon(protocol, self._head(request), request.body or b"")
             message, body = await protocol.read()
             while message.code < 200:
                 message, body = await protocol.read()

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
+from synapass.bypass import Bypass
 from synapass.core.errors import Cause, Code, GatewayError, UpstreamError, garbled
 from synapass.pipeline import Flow, Sink
 from synapass.protocols.base import Leg, Stream
 from synapass.upstream.client import BROKEN, Response
-from synapass.upstream.tap import Pump
+from synapass.upstream.tap import LARGEST_WHOLE_CHUNK, Pump
 
 Deadline = tuple[float, str]  # when, on the monotonic clock, and the setting that says so
 
@@ -19,6 +20,11 @@ def timed_out(deadline: Deadline) -> UpstreamError:
 
 
 class UpstreamFlow(Flow):
+    __slots__ = (
+        *("_bypass", "_deadline", "_heard", "_held", "_idle_seconds", "_keep_memos", "_leg"),
+        *("_on_end", "_pump", "_response", "_sink", "_stream"),
+    )
+
     def __init__(
         self,
         response: Response,
@@ -40,6 +46,7 @@ class UpstreamFlow(Flow):
         self._keep_memos = keep_memos
         self._on_end = on_end
         self._sink: Sink | None = None
+        self._bypass: Bypass | None = None
         self._held = bytearray()  # output that may not be sent yet
         self._heard = monotonic()
 
@@ -88,12 +95,14 @@ class UpstreamFlow(Flow):
     async def _read_within_deadlines(self, sink: Sink) -> None:
         deadline = self._deadline
         try:
-            async with asyncio.timeout_at(deadline[0]) as timer:
-                if sink.is_behind():
+            if sink.is_behind():
+                async with asyncio.timeout_at(deadline[0]):
                     await sink.drain()
-                    self._heard = monotonic()  # that silence was the client's doing
-                # One timer for the whole silence allowed is far cheaper than one for each event.
-                timer.reschedule(min(deadline[0], self._heard + self._idle_seconds))
+                self._heard = monotonic()  # that silence was the client's doing
+            if (bypass := sink.bypass) and self._leg.max_event_bytes >= LARGEST_WHOLE_CHUNK:
+                self._bypass, bypass.gauge = bypass, self._stream.gauge
+            # One timer for the whole silence allowed is far cheaper than one for each event.
+            async with asyncio.timeout_at(min(deadline[0], self._heard + self._idle_seconds)):
                 await self._read()
         except TimeoutError:
             deadline = min(deadline, (self._heard + self._idle_seconds, "stream_idle"))
@@ -103,20 +112,30 @@ class UpstreamFlow(Flow):
     async def _read(self) -> None:
         body, stream = self._response.body, self._stream
         try:
-            await self._pump(self._response.tap, body, self._consume)
+            await self._pump(self._response.tap, body, self._consume, self._bypass)
             closed = body.at_eof()
         except BROKEN:
             closed = True  # the stream itself knows whether the answer was complete
+        finally:
+            self._note_bypassed()
         if closed and not stream.ended:
             self._held += stream.feed_eof()
 
     def _consume(self, data: bytes) -> bool:
+        stream, sink, bypass = self._stream, self._sink, self._bypass
+        self._note_bypassed()
         self._heard = monotonic()
-        stream, sink = self._stream, self._sink
         output = stream.feed(data)
+        if bypass:
+            bypass.gauge = stream.gauge
         if sink is not None and not self._leg.memos:
             return (not output or sink.write(output)) and not stream.ended
         self._held += output
         if not stream.committed and len(self._held) > self._leg.max_event_bytes:
             stream.fail(garbled("sent events without end and no content"))
         return not (stream.committed or stream.ended)
+
+    def _note_bypassed(self) -> None:
+        if (bypass := self._bypass) and bypass.output_bytes:
+            self._stream.note_gauged(bypass.output_bytes, bypass.latest)
+            self._heard, bypass.output_bytes = bypass.used_at, 0

@@ -1,61 +1,72 @@
 """Handing a provider's bytes on straight from the socket's read callback.
 
-Waking a task for each event is a third of what a stream costs, and aiohttp has no public way
-around that. So connections get a subclass of its protocol object. `works` checks that this still
-behaves; if not, `read_in_task` does the same job through the public interface.
+aiohttp has no public way to do that without waking a task for each event. So connections get a
+subclass of its protocol object. `works` checks that this still behaves; if not, `read_in_task`
+does the same job through the public interface.
 """
 
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
 
-from aiohttp import EMPTY_PAYLOAD, StreamReader
+from aiohttp import StreamReader
 from aiohttp.client_proto import ResponseHandler
 
-Consume = Callable[[bytes], bool]  # False: stop until asked again
-# Passes a body to `consume` until that declines or the body ends. Raises what a read would.
-Pump = Callable[["Tap", StreamReader, Consume], Awaitable[None]]
+from synapass.bypass import Bypass
 
+Consume = Callable[[bytes], bool]  # False: stop until asked again
+# Passes a body to `consume` until that declines or the body ends, less what a bypass takes. Raises
+# what a read would.
+Pump = Callable[["Tap", StreamReader, Consume, Bypass | None], Awaitable[None]]
+
+LARGEST_WHOLE_CHUNK = 2047  # that is taken without aiohttp's parser
 # By its whole length, the size line that one HTTP chunk starts with.
-_SIZE_LINES = {len(line) + size + 2: line for size in range(1, 2048) for line in [b"%x\r\n" % size]}
+_SIZE_LINES = {
+    len(line) + size + 2: line
+    for size in range(1, LARGEST_WHOLE_CHUNK + 1)
+    for line in [b"%x\r\n" % size]
+}
 _ENDS_IN_SIZE_LINE = re.compile(rb"(?:\A[0-9A-Fa-f]*|\n[0-9A-Fa-f]+)\r\n\Z")
 
 
 class Tap(ResponseHandler):
     """One connection to a provider."""
 
-    is_chunked = False  # and not compressed; whoever reads an answer's headers says so
-    _consume: Consume | None = None
-    _between_chunks = False
-    _body: StreamReader
-    _stopped: asyncio.Future[None]
+    # Slots keep what each event reads beside the object, and not a further cache miss away.
+    __slots__ = ("_between_chunks", "_body", "_bypass", "_consume", "_stopped", "is_chunked")
 
-    async def pass_on(self, body: StreamReader, consume: Consume) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(loop)
+        self.is_chunked = False  # and not compressed; whoever reads an answer's headers says so
+        self._between_chunks = False
+        self._consume: Consume | None = None
+        self._bypass: Bypass | None = None
+
+    async def pass_on(self, body: StreamReader, consume: Consume, bypass: Bypass | None) -> None:
         if not self._drain(body, consume):
             return
-        self._between_chunks = False
-        self._body, self._consume = body, consume
-        self._stopped = asyncio.get_running_loop().create_future()
+        self._body, self._consume, self._bypass = body, consume, bypass
+        self._stopped: asyncio.Future[None] = self._loop.create_future()
         try:
             await self._stopped
         finally:
-            self._consume = None
+            self._consume = self._bypass = None
 
     def data_received(self, data: bytes) -> None:
-        consume = self._consume
         # Nearly every read is one whole chunk, which would leave the parser just as it is.
-        if consume and self._between_chunks:
+        if self._between_chunks and self.is_chunked and (consume := self._consume):
             size_line = _SIZE_LINES.get(len(data))
             if size_line and data.startswith(size_line) and data.endswith(b"\r\n"):
+                content, bypass = data[len(size_line) : -2], self._bypass
                 try:
-                    if not consume(data[len(size_line) : -2]):
+                    if not ((bypass and bypass.takes(data, content)) or consume(content)):
                         self._stop()
                 except Exception as error:
                     self._stop(error)
                 return
         super().data_received(data)
         if data:  # aiohttp calls this with nothing in order to resume its parser
-            ends_a_line = consume is not None and data.endswith(b"\r\n") and self.is_chunked
+            ends_a_line = data.endswith(b"\r\n")
             self._between_chunks = ends_a_line and not _ENDS_IN_SIZE_LINE.search(data[-20:])
             self._pass_on_parsed()
 
@@ -101,21 +112,10 @@ class Tap(ResponseHandler):
             self._stopped.set_result(None)
 
 
-def whole_body(body: StreamReader) -> bytes | None:
-    """A body that has all arrived, taken without the flow control that a read goes through."""
-    if not body.is_eof() or body.exception():
-        return None
-    if body is EMPTY_PAYLOAD:
-        return b""
-    whole = b"".join(body._buffer)
-    body._buffer.clear()
-    return whole
-
-
 read_in_callback: Pump = Tap.pass_on
 
 
-async def read_in_task(connection: Tap, body: StreamReader, consume: Consume) -> None:
+async def read_in_task(_: Tap, body: StreamReader, consume: Consume, __: Bypass | None) -> None:
     while (chunk := await body.readany()) and consume(chunk):
         pass
 
@@ -143,9 +143,9 @@ async def works() -> bool:
             loop.call_soon(
                 arrive, b"2\r\na", b"z\r\n", b"1\r\nc\r\n", b"4\r\nstop\r\n", b"1\r\nd\r\n"
             )
-            await tap.pass_on(body, consume)
+            await tap.pass_on(body, consume, None)
             loop.call_soon(arrive, b"1\r\ne\r\n", b"0\r\n\r\n")
-            await tap.pass_on(body, consume)
+            await tap.pass_on(body, consume, None)
         return seen == [b"a", b"z", b"c", b"stop", b"d", b"e"] and body.at_eof()
     except Exception:
         return False

@@ -4,12 +4,14 @@ A `web.Response` costs a tenth of a small call, and a `web.StreamResponse` spend
 headers and another on its end.
 """
 
+import asyncio
 from collections.abc import Mapping
 
 from aiohttp import HttpVersion11, web
 from aiohttp.helpers import rfc822_formatted_time
 
 from synapass.core.network import header_lines
+from synapass.upstream.sockets import write_soon
 
 
 class Answer(web.StreamResponse):
@@ -36,7 +38,10 @@ class Answer(web.StreamResponse):
         http.writer.output_size = len(self.head)  # so that no second status can follow
 
     async def prepare(self, request: web.BaseRequest) -> None:
-        if request.protocol.writing_paused:  # else pipelined answers would pile up unread
+        protocol = request.protocol
+        if protocol._messages or not self._keep_alive:
+            await asyncio.sleep(0)  # for `write_soon`, before the next answer or the close
+        if protocol.writing_paused:  # else pipelined answers would pile up unread
             await request.writer.drain()
 
     async def write_eof(self, data: bytes = b"") -> None:
@@ -45,7 +50,5 @@ class Answer(web.StreamResponse):
 
 def send_answer(http: web.BaseRequest, headers: Mapping[str, str], body: bytes) -> Answer:
     answer = Answer(http, headers, len(body))
-    transport = http.protocol.transport
-    if transport is not None and not transport.is_closing():
-        transport.write(answer.head + body)
+    write_soon(http.protocol, answer.head, body)
     return answer

@@ -13,7 +13,7 @@ from synapass.core.codec import encode
 from synapass.core.errors import Code, GatewayError, UpstreamError, invalid
 from synapass.core.ids import new_id, new_trace_id
 from synapass.protocols.envelope import error_body
-from synapass.upstream.tap import whole_body
+from synapass.upstream.sockets import whole_body
 
 _UPLOAD_SECONDS = 300
 _UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9._:/=+-]")

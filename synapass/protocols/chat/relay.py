@@ -12,6 +12,7 @@ from synapass.protocols.base import (
     UNREADABLE,
     Body,
     Carrier,
+    Gauge,
     Leg,
     Request,
     Stream,
@@ -133,6 +134,17 @@ def _read(data: bytes, leg: Leg) -> _Chunk:
     return chunk
 
 
+def _plain_size(event: bytes, data: bytes) -> int:
+    if event:
+        return 0
+    try:
+        delta = _decode_plain(data).choices[0].delta
+    except UNREADABLE:
+        return 0
+    text = delta.content
+    return len(text) if type(text) is str and text else delta.size()
+
+
 def _note_finish(reason: str, leg: Leg) -> None:
     if reason == "error":
         raise garbled("failed while it generated the answer")
@@ -166,15 +178,7 @@ class ChatRelay(Carrier):
 
 
 class _ChatStream(FrameRelay):
-    __slots__ = (
-        "_finished",
-        "_held",
-        "_latest",
-        "_opening_block",
-        "_started",
-        "_steady",
-        "_with_usage",
-    )
+    __slots__ = ("_finished", "_held", "_opening_block", "_started", "_with_usage")
 
     def __init__(self, leg: Leg, block: bytes) -> None:
         super().__init__(leg)
@@ -182,28 +186,11 @@ class _ChatStream(FrameRelay):
         self._started: set[int | None] = set()
         self._finished: set[int | None] = set()
         self._held: deque[bytes] = deque()  # frames that may turn out to be the last
-        self._latest = b""
         self._with_usage = b""  # the latest frame that had a `usage`
-        self._steady = False  # in the middle of an answer, with nothing held back or half read
 
-    def feed(self, data: bytes, at_eof: bool = False) -> bytes:
-        # Nearly every read is one plain frame, which goes on as the very bytes that came.
-        if self._steady and data.startswith(b"data: ") and data.find(b"\n") == len(data) - 2:
-            try:
-                delta = _decode_plain(data[6:]).choices[0].delta
-            except UNREADABLE:
-                pass
-            else:
-                if data.endswith(b"\n") and len(data) <= self.leg.max_event_bytes:
-                    text = delta.content
-                    self.leg.output_bytes += (
-                        len(text) if type(text) is str and text else delta.size()
-                    )
-                    return data
-        output = super().feed(data, at_eof)
+    def steady_gauge(self) -> Gauge | None:
         is_mid_answer = self.committed and 0 in self._started and not self._finished
-        self._steady = is_mid_answer and self._parser.is_between_frames()
-        return output
+        return _plain_size if is_mid_answer else None
 
     def on_frame(self, event: bytes, data: bytes) -> bytes:
         if data[:6] == b"[DONE]":
@@ -233,7 +220,7 @@ class _ChatStream(FrameRelay):
                 return b""  # `closing` sends it, to a client that asked
         elif chunk.choices is None or (chunk.usage is not None and not chunk.choices):
             return b""  # a sign of life, or a count of nothing
-        self._latest = data
+        self.latest = data
         if size:
             self.committed = True
             leg.output_bytes += size
@@ -274,7 +261,7 @@ class _ChatStream(FrameRelay):
         return self._own_chunk(choices=[], usage=usage)
 
     def _own_chunk(self, **members: Any) -> bytes:
-        source = _decode_fields(self._with_usage or self._latest)
+        source = _decode_fields(self._with_usage or self.latest)
         same = {
             name: source[name] for name in ("id", "object", "created", "model") if name in source
         }

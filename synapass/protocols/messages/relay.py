@@ -6,7 +6,7 @@ from synapass.core.codec import encode
 from synapass.core.errors import garbled
 from synapass.core.usage import NO_USAGE
 from synapass.protocols import containers
-from synapass.protocols.base import Body, Carrier, Leg, Stream, relayed_fields, with_block
+from synapass.protocols.base import Body, Carrier, Gauge, Leg, Stream, relayed_fields, with_block
 from synapass.protocols.common import Json
 from synapass.protocols.failures import classify
 from synapass.protocols.messages import frames
@@ -96,6 +96,10 @@ def _finish_reason(stop_reason: str | None) -> str | None:
     return FINISH_REASONS[known] if known else stop_reason and stop_reason[:40]
 
 
+def _delta_size(event: bytes, data: bytes) -> int:
+    return max(len(data) - _EMPTY_DELTA, 1) if event == b"content_block_delta" else 0
+
+
 class _RelayedStream(FrameRelay):
     __slots__ = ("_block", "_counts", "_ending", "_other_maker")
 
@@ -109,7 +113,7 @@ class _RelayedStream(FrameRelay):
     def on_frame(self, event: bytes, data: bytes) -> bytes:
         match event:
             case b"content_block_delta":
-                self.leg.output_bytes += max(len(data) - _EMPTY_DELTA, 1)
+                self.leg.output_bytes += _delta_size(event, data)
                 if not self.committed:
                     piece = frames.decode_block_delta(data).delta
                     self.committed = bool(piece.text or piece.thinking or piece.partial_json)
@@ -139,6 +143,9 @@ class _RelayedStream(FrameRelay):
         if self._other_maker:
             data = _sealed(data, self._other_maker, self.leg)
         return frame(data, event)
+
+    def steady_gauge(self) -> Gauge | None:
+        return _delta_size if self.committed and not self._other_maker else None
 
     def is_whole(self) -> bool:
         return self.leg.finish_reason is not None

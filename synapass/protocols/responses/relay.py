@@ -13,6 +13,7 @@ from synapass.protocols.base import (
     UNREADABLE,
     Body,
     Carrier,
+    Gauge,
     Leg,
     Stream,
     relayed_fields,
@@ -46,7 +47,7 @@ class _Numbered(Struct, gc=False):
 
 
 class _Delta(Struct, gc=False):
-    delta: str | dict[str, Any] = ""
+    delta: str
 
 
 _decode_response = msgspec.json.Decoder(_Response).decode
@@ -129,29 +130,34 @@ def _note_ending(response: _Response, leg: Leg) -> None:
         leg.finish_reason = FINISH_REASONS[response.stop_reason(types)]
 
 
+def _delta_size(event: bytes, data: bytes) -> int:
+    try:
+        return len(_decode_delta(data).delta) if event in _USUAL_DELTAS else 0
+    except UNREADABLE:
+        return 0
+
+
 class _ResponsesStream(FrameRelay):
     """Three events repeat all the instructions and tools, so none is scanned more than once."""
 
-    __slots__ = ("_last", "_latest", "_opening_block", "_response_id")
+    __slots__ = ("_last", "_opening_block", "_response_id")
 
     def __init__(self, leg: Leg, block: bytes) -> None:
         super().__init__(leg)
         self._opening_block: bytes | None = block
         self._response_id = ""
-        self._latest = b"{}"  # the data of the latest event that was passed on
         self._last = (b"", b"")
 
     def on_frame(self, event: bytes, data: bytes) -> bytes:
-        if event in _USUAL_DELTAS:
-            if delta := _decode_delta(data).delta:
-                self.committed = True
-                self.leg.output_bytes += len(delta)
-        elif event != b"response.in_progress":
+        if event != b"response.in_progress":
             data = self._read(event, data)
             if self.ended:
                 return b""
-        self._latest = data
+        self.latest = data
         return frame(data, event)
+
+    def steady_gauge(self) -> Gauge | None:
+        return _delta_size if self.committed else None
 
     def closing(self, block: bytes) -> bytes:
         event, data = self._last
@@ -160,7 +166,7 @@ class _ResponsesStream(FrameRelay):
     def error_event(self, error: GatewayError, block: bytes) -> bytes:
         number = -1
         with suppress(*UNREADABLE):
-            number = _decode_numbered(self._latest).sequence_number
+            number = _decode_numbered(self.latest).sequence_number
         return failure_events(error, block, self._response_id, number + 1)
 
     def _read(self, event: bytes, data: bytes) -> bytes:

@@ -1,0 +1,29 @@
+"""Cheaper ways to read and write one of aiohttp's connections, toward a provider or a client."""
+
+from aiohttp import EMPTY_PAYLOAD, StreamReader
+from aiohttp.base_protocol import BaseProtocol
+
+
+def whole_body(body: StreamReader) -> bytes | None:
+    """A body that has all arrived, taken without the flow control that a read goes through."""
+    if not body.is_eof() or body.exception():
+        return None
+    if body is EMPTY_PAYLOAD:
+        return b""
+    whole = b"".join(body._buffer)
+    body._buffer.clear()
+    return whole
+
+
+def write_soon(connection: BaseProtocol, *pieces: bytes) -> None:
+    """Write once the requests that are ready now have had their turn.
+
+    Their writes then follow one another, so a reader on this machine is woken once for them all.
+    """
+    connection._loop.call_soon(_write, connection, pieces)
+
+
+def _write(connection: BaseProtocol, pieces: tuple[bytes, ...]) -> None:
+    transport = connection.transport
+    if transport is not None and not transport.is_closing():
+        transport.writelines(pieces)
