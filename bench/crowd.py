@@ -9,7 +9,7 @@ from bench.suite import MEGABYTE, Options, Report, progress
 from bench.workloads import WORKLOADS, Exchange
 
 _TURNS_A_SECOND = 50
-_STEADY_TURNS = 400
+_STEADY_TURNS = 300  # in a round
 _OPEN_STREAMS = 5000
 _OPENED_A_SECOND = 200
 _SLOW_TOKEN_GAP = 0.3  # 100 tokens then outlast the time that it takes to open every stream
@@ -25,17 +25,20 @@ async def run(options: Options, report: Report) -> None:
         await set_up(SYNAPASS)
         progress(f"{_TURNS_A_SECOND} agent turns a second")
         upstream.expect(exchange)
-        direct, through = [
-            await _first_token_ms(exchange, port, _STEADY_TURNS, _TURNS_A_SECOND)
-            for port in (provider.PORT, SYNAPASS.port)
-        ]
+        added = []
+        for _ in range(options.rounds):
+            direct, through = [
+                await _first_token_ms(exchange, port, _STEADY_TURNS, _TURNS_A_SECOND)
+                for port in (provider.PORT, SYNAPASS.port)
+            ]
+            added.append(through - direct)
         progress(f"{_OPEN_STREAMS:,} open streams")
         upstream.expect(exchange, gap=_SLOW_TOKEN_GAP)
         server.reset_peak_memory()
         await _first_token_ms(exchange, SYNAPASS.port, _OPEN_STREAMS, _OPENED_A_SECOND)
         megabytes = server.peak_memory() / MEGABYTE
     report.target(
-        f"Added to the first token at {_TURNS_A_SECOND} turns a second", through - direct, 1, "ms"
+        f"Added to the first token at {_TURNS_A_SECOND} turns a second", median(added), 1, "ms"
     )
     report.target(f"Peak memory with {_OPEN_STREAMS:,} agent turns open", megabytes, 400, "MB")
 

@@ -58,6 +58,13 @@ RELAY = Gateway(
     ready_path="/health",
     variables={"PYTHONPATH": str(ROOT)},
 )
+COPIER = Gateway(
+    "Byte copier",
+    port=8085,
+    command=[sys.executable, "-m", "bench.copier", "--provider-port", str(provider.PORT)],
+    ready_path="/v1/models",
+    variables=RELAY.variables,
+)
 # The peers run with no key store, budgets or ledger.
 SMG = Gateway(
     "SMG 1.13",
@@ -93,6 +100,7 @@ GATEWAYS = {
     "synapass": SYNAPASS,
     "crowded": CROWDED,
     "relay": RELAY,
+    "copier": COPIER,
     "smg": SMG,
     "litellm": LITELLM,
 }

@@ -17,12 +17,12 @@ class Target(NamedTuple):
 
 
 TARGETS = (
-    Target("1kb", "chat", 1.6, "the bare relay"),
+    Target("1kb", "chat", 1.5, "the bare relay"),
     Target("1kb", "1,000 policies", 1.1, "relayed chat"),
     Target("1kb", "messages", 1.15, "relayed chat"),
     Target("1kb", "responses", 1.15, "relayed chat"),
     Target("1kb", "responses-stored", 1.15, "relayed chat"),
-    Target("216kb", "chat", 0.25, "the fastest peer"),
+    Target("216kb", "chat", 0.2, "the fastest peer"),
     Target("216kb", "messages", 1.15, "relayed chat"),
     Target("216kb", "responses", 1.15, "relayed chat"),
     Target("agent", "chat", 0.5, "the fastest peer"),
