@@ -58,7 +58,7 @@ class EventStream(Sink):
             self._wrote = monotonic()
             if self.bypass is None and self._chunked:
                 self.bypass = Bypass(transport)
-        return not protocol._paused
+        return not protocol.writing_paused
 
     def is_behind(self) -> bool:
         return self._protocol.writing_paused

@@ -9,7 +9,7 @@ from synapass.protocols.base import UNREADABLE, Gauge, Leg, Stream
 Frame = tuple[bytes, bytes]  # the event's name, which may be empty, and its data
 
 _LF, _CR = b"\n\r"  # as numbers, which `in` finds fastest
-_USUAL_FRAME = re.compile(rb"(?:event: (.+)\n)?data: (.+)\n\n")
+_USUAL_FRAME = re.compile(rb"(?:event: (.++)\n)?data: (.++)\n\n")
 _CUT_SHORT = "closed the stream before the answer was finished"
 
 
@@ -20,7 +20,7 @@ def frame(data: bytes, event: bytes = b"") -> bytes:
 
 
 def sole_frame(chunk: bytes) -> Frame | None:
-    """Nearly every read is exactly one frame in the usual spelling."""
+    """The frame that is all of `chunk`, if it has the usual spelling."""
     found = _USUAL_FRAME.fullmatch(chunk)
     return (found[1] or b"", found[2]) if found and _CR not in chunk else None
 
@@ -39,10 +39,16 @@ class FrameParser:
         self._size = 0  # of the unfinished frame, and 0 between frames
 
     def feed(self, chunk: bytes) -> list[Frame]:
-        if not self._size and len(chunk) <= self._limit and (whole := sole_frame(chunk)):
-            self._after_cr = False
-            return [whole]
-        return self._feed_lines(chunk)
+        frames: list[Frame] = []
+        # Nearly every read is whole frames in the usual spelling.
+        if not (self._size or self._after_cr) and len(chunk) <= self._limit and _CR not in chunk:
+            end = 0
+            while found := _USUAL_FRAME.match(chunk, end):
+                frames.append((found[1] or b"", found[2]))
+                if (end := found.end()) == len(chunk):
+                    return frames
+            chunk = chunk[end:]
+        return frames + self._feed_lines(chunk)
 
     def is_between_frames(self) -> bool:
         return not (self._size or self._after_cr)

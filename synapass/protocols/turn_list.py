@@ -11,7 +11,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from synapass.protocols.base import UNREADABLE
+
 _WORTH_FINDING = 24_000  # bytes
+_LONGEST_SEARCH = 128_000
 _STAND_IN = secrets.token_hex(16)  # which no client can have written
 _PAST_THE_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
 
@@ -34,11 +37,10 @@ class TurnList:
         The bounds are a guess. It is right if what is inside them is one value, and what is
         outside is an object that has a stand-in for that value under `field`.
         """
-        if len(body) < _WORTH_FINDING or not (opening := self._opening.search(body)):
+        end = self._guess_end(body) if len(body) >= _WORTH_FINDING else None
+        if not (end and (opening := self._opening.search(body, 0, end))):
             return None
         start = opening.end()
-        if (end := self._guess_end(body, start)) is None:
-            return None
         items = Raw(memoryview(body)[start:end])
         rest = b'%b"%b"%b' % (body[:start], _STAND_IN.encode(), body[end:])
         try:
@@ -46,17 +48,20 @@ class TurnList:
             if value.get(self._field) != _STAND_IN:
                 return None
             fields[self._field], value[self._field] = items, _decode(items)
-        except (ValueError, RecursionError):
+        except UNREADABLE:
             return None
         return fields, value
 
-    def _guess_end(self, body: bytes, start: int) -> int | None:
+    def _guess_end(self, body: bytes) -> int | None:
         """Read on from within the last item, and let the decoder say where the array closes."""
+        # Searching further back would cost about as much as the pass that it saves.
+        earliest = len(body) - min(len(body) // 4, _LONGEST_SEARCH)
         for key in self._item_keys:
-            if (inside := body.rfind(key, start)) >= 0:
+            if (inside := body.rfind(key, earliest)) >= 0:
+                ending = b"[{" + body[inside:]
                 try:
-                    _skip(b"[{" + body[inside:])
-                except (ValueError, RecursionError) as error:
+                    _skip(ending)
+                except UNREADABLE as error:
                     if past := _PAST_THE_VALUE.search(str(error)):
-                        return inside - len(b"[{") + int(past[1]) - 1
+                        return inside - len(b"[{") + ending.rindex(b"]", 0, int(past[1]) - 1) + 1
         return None

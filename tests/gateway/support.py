@@ -65,3 +65,12 @@ async def attempts(gateway):
 
 async def hung_up(provider):
     await asyncio.wait_for(provider.requests[-1].hung_up.wait(), 10)
+
+
+async def standstill(seen):
+    """How much the provider has written when it can write no more."""
+    before = -1
+    while before != seen.sent:
+        before = seen.sent
+        await asyncio.sleep(0.1)
+    return before

@@ -90,6 +90,19 @@ async def test_one_connection_carries_a_stream_a_refusal_and_an_answer(gateway, 
         assert [(await read_answer(reader)).status for _ in range(2)] == [400, 200]
 
 
+async def test_cached_answers_keep_their_place_and_precede_the_close(serve, provider):
+    """They never wait, so from Python 3.12 on aiohttp moves straight on to the next request."""
+    gateway = await serve(provider, cache={"enabled": True})
+    provider.script(completion())
+    cached = ask(temperature=0)
+    await gateway.chat(cached)
+    async with connection(gateway) as (reader, writer):
+        last = whole(gateway, cached, "Connection: close")
+        writer.write(whole(gateway, cached) + whole(gateway, {}) + last)
+        assert [(await read_answer(reader)).status for _ in range(3)] == [200, 400, 200]
+        assert await reader.read() == b""
+
+
 @pytest.mark.parametrize("size", [10, 3_000_000])
 async def test_gzip_is_read_from_the_client_and_from_the_provider(gateway, provider, size):
     text, headers = "x" * size, {"Content-Encoding": "gzip"}

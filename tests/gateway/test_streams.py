@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from tests.gateway.support import CHAT, STREAM, STREAM_WITH_USAGE, attempts, hung_up
+from tests.gateway.support import CHAT, STREAM, STREAM_WITH_USAGE, attempts, hung_up, standstill
 from tests.support.chat import DONE, OPENING, USAGE, ask, chunk, streamed, usage_chunk
 from tests.support.gateway import Answer, eventually, verdict
 from tests.support.provider import DROP, STALL, Unframed, answer, failure, sse, stream
@@ -159,15 +159,6 @@ async def test_a_refusal_after_heartbeats_is_an_error_frame(serve, provider):
         heard.set()
         (name, data), done = Answer(200, {}, await response.read()).events
     assert (name, data["error"]["code"], done[1]) == ("error", "invalid_request", "[DONE]")
-
-
-async def standstill(seen):
-    """How much the provider has written when it can write no more."""
-    before = -1
-    while before != seen.sent:
-        before = seen.sent
-        await asyncio.sleep(0.1)
-    return before
 
 
 async def test_a_slow_reader_holds_the_provider_back_and_loses_nothing(serve, provider):
