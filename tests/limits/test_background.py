@@ -278,3 +278,29 @@ async def test_its_tokens_count_toward_a_limit(gateways, config, worker):
     worker.end(usage=USAGE | {"output_tokens": 5000})
     await settles_at(gateway, 5)
     assert (await start(gateway)).status == 429
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+async def test_a_budget_is_charged_no_more_than_the_real_cost(gateways, worker, is_streamed):
+    prices = PRICES | {"input_cost_per_million": 1000, "cache_read_cost_per_million": 0}
+    gateway = await gateways.start({"providers": [speaking_responses(worker.provider, **prices)]})
+    await set_budget(gateway, 100)
+    if is_streamed:
+        worker.provider.script(stream(created(id=worker.begin()["id"]), DROP))
+    await start(gateway, input="word " * 1000, stream=is_streamed)
+    await gateway.records(at_least=1)
+    spent, reserved = await standing(gateway)
+    assert (spent, reserved > 1) == (0, True)
+    worker.end()
+    assert (await settles_at(gateway, 0.08))["cost_usd"] == 0.08
+
+
+async def test_a_lost_one_is_charged_its_estimate(gateways, worker, monkeypatch):
+    monkeypatch.setattr(follower, "UNFOUND_MS", 0)
+    prices = PRICES | {"input_cost_per_million": 1000}
+    gateway = await gateways.start({"providers": [speaking_responses(worker.provider, **prices)]})
+    await set_budget(gateway, 100)
+    await start(gateway, input="word " * 1000)
+    worker.responses.clear()
+    tokens = (await gateway.record())["prompt_tokens"]
+    assert (await settles_at(gateway, tokens / 1000))["cost_usd"] == tokens / 1000 > 0

@@ -66,7 +66,7 @@ class Follower:
         await chores.stop(self._tasks)
         await _if_possible(self._write_jobs())
         if lost := [id for id, one in self._followed.items() if not one.is_saved]:
-            log.error("background responses keep their estimates: no database", request_ids=lost)
+            log.error("background responses are left unbilled: no database", request_ids=lost)
 
     def follow(self, job: Job, *, is_streamed: bool) -> None:
         """Hold its reservation from now on. `save` then makes it outlast this process."""
@@ -220,7 +220,7 @@ class Follower:
         return True
 
     def _charge(self, followed: Followed, before: Record, after: Record) -> None:
-        """Only what is new counts, as the request's own estimate has been charged."""
+        """Only what is new counts, as the request has been charged what its record had."""
         if followed.is_charged or not plausible(after.usage, after.cost):
             return
         followed.is_charged = True  # the commit may yet fail, and be tried again

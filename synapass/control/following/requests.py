@@ -79,8 +79,15 @@ def _follow(follower: Follower, call: Call, response_id: str) -> None:
     job = Job(response_id, leg.lane.provider.id, leg.lane.prices, reservation, record)
     follower.follow(job, is_streamed=is_streamed)
 
+    def leave_cost_for_later(record: Record) -> None:
+        """A budget's total never falls, so a guess that proved too high would stay in it."""
+        last = call.attempts[-1]
+        if leg.usage is None and last.cost and record.cost:
+            record.cost, last.cost = record.cost - last.cost, 0
+
     def end_stream(_record: Record) -> None:
         follower.end_stream(call.id, was_counted=leg.usage is not None)
 
+    call.finalisers.insert(0, leave_cost_for_later)  # before its ticket is settled
     if is_streamed:
         call.finalisers.append(end_stream)
