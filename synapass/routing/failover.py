@@ -41,7 +41,7 @@ class Failover:
 
     def verdict(self) -> UpstreamError | None:
         """The failure to report: the one that tells the caller most about what to do next."""
-        about_request = [error for _, error in self._failures if error.cause is Cause.REQUEST]
+        about_request = [error for _, error in self._failures if _blames_request(error)]
         # A provider's word not to retry outdates the earlier failures of that lane.
         final = {lane: error for lane, error in self._failures if error.forbids_retry}
         standing = [final.get(lane, error) for lane, error in self._failures]
@@ -52,9 +52,14 @@ class Failover:
         """If the request was at fault, only another server or a larger window can do better."""
         if not self._policy.fallback.follows(error.code):
             return False
-        if error.cause is not Cause.REQUEST:
+        if not _blames_request(error):
             return True
         elsewhere = other.provider.base_url != failed.provider.base_url
         if error.code is Code.CONTEXT_LENGTH_EXCEEDED and other.context_window:
             return other.context_window > (failed.context_window or 0)
         return elsewhere
+
+
+def _blames_request(error: UpstreamError) -> bool:
+    """A 501 counts against no breaker, but the next lane at that address may have the route."""
+    return error.cause is Cause.REQUEST and error.code is not Code.NOT_IMPLEMENTED
