@@ -1,5 +1,6 @@
 """How a stream's bytes are spelt and cut changes nothing."""
 
+import asyncio
 import re
 from itertools import pairwise
 
@@ -63,6 +64,23 @@ def by_the_standard(data):
 
 async def test_this_version_of_aiohttp_can_be_tapped():
     assert await tap.works(), "streams now take the slower path: adapt synapass/upstream/tap.py"
+
+
+async def test_a_tap_holds_nothing_back_after_a_backlog_of_small_chunks():
+    """aiohttp pauses its parser at a chunk's end, and that takes effect in the next read."""
+    connection, seen = tap.Tap(loop := asyncio.get_running_loop()), bytearray()
+    connection.set_response_params()
+    connection.data_received(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+    _, body = await connection.read()
+    connection.is_chunked = True
+    while not connection._reading_paused:
+        connection.data_received(b"1\r\na\r\n")
+    loop.call_soon(connection.data_received, b"1\r\nx\r\n1\r\ny\r\n")
+    loop.call_soon(connection.data_received, b"1\r\nz\r\n")
+    loop.call_soon(connection.data_received, b"0\r\n\r\n")
+    async with asyncio.timeout(10):  # only ends a hang
+        await connection.pass_on(body, lambda data: not seen.extend(data), None)
+    assert seen.lstrip(b"a") == b"xyz"
 
 
 @pytest.mark.usefixtures("either_pump")
