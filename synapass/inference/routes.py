@@ -5,7 +5,7 @@ from aiohttp import web
 from synapass.core.errors import Code, GatewayError
 from synapass.inference.exchange import Exchange, Inference
 from synapass.inference.models import Models
-from synapass.protocols.base import Protocol
+from synapass.protocols.base import Protocol, Request
 from synapass.protocols.chat import CHAT
 from synapass.protocols.completions import COMPLETIONS
 from synapass.protocols.embeddings import EMBEDDINGS
@@ -33,12 +33,12 @@ def add_routes(router: Router, inference: Inference, models: Models) -> None:
         return lambda visit: Exchange(inference, visit, protocol, protocol.read).run()
 
     def serve_stored(method: str, action: str) -> Endpoint:
-        return lambda visit: Exchange(
-            inference,
-            visit,
-            RESPONSES,
-            lambda _: stored_request(method, visit.path_values["id"], action, visit.http.query),
-        ).run()
+        def read(visit: Visit) -> Request:
+            # A stream is all body, so HEAD may not ask for one.
+            query = {} if visit.http.method == "HEAD" else visit.http.query
+            return stored_request(method, visit.path_values["id"], action, query)
+
+        return lambda visit: Exchange(inference, visit, RESPONSES, lambda _: read(visit)).run()
 
     for path, protocol in PROTOCOLS.items():
         router.add("POST", path, serve(protocol))

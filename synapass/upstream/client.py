@@ -144,7 +144,7 @@ class Client:
             protocol.set_response_params(
                 read_until_eof=True, max_line_size=_HEADER_BYTES, max_field_size=_HEADER_BYTES
             )
-            write_soon(protocol, self._head(request), request.body or b"")
+            write_soon(protocol, self._head(request), request.body)
             message, body = await protocol.read()
             while message.code < 200:
                 message, body = await protocol.read()

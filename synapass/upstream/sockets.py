@@ -15,12 +15,13 @@ def whole_body(body: StreamReader) -> bytes | None:
     return whole
 
 
-def write_soon(connection: BaseProtocol, *pieces: bytes) -> None:
+def write_soon(connection: BaseProtocol, head: bytes, body: bytes | None) -> None:
     """Write once the requests that are ready now have had their turn.
 
     Their writes then follow one another, so a reader on this machine is woken once for them all.
     """
-    connection._loop.call_soon(_write, connection, pieces)
+    # From Python 3.12 on, asyncio's own transports spin for ever on an empty last piece.
+    connection._loop.call_soon(_write, connection, (head, body) if body else (head,))
 
 
 def _write(connection: BaseProtocol, pieces: tuple[bytes, ...]) -> None:

@@ -26,14 +26,17 @@ class Answer(web.StreamResponse):
             raise ValueError("a response header holds a line break")
         is_current = http.version >= HttpVersion11
         self.is_chunked = is_current and length is None
+        has_an_end = is_current or length is not None
         # The listener clears `_keepalive` when it starts to drain.
-        self._keep_alive = is_current and http.keep_alive and http.protocol._keepalive
+        self._keep_alive = has_an_end and http.keep_alive and http.protocol._keepalive
         if length is not None:
             lines += f"Content-Length: {length}\r\n"
         elif is_current:
             lines += "Transfer-Encoding: chunked\r\n"
         if not self._keep_alive:
             lines += "Connection: close\r\n"
+        elif not is_current:
+            lines += "Connection: keep-alive\r\n"
         self.head = f"HTTP/1.1 200 OK\r\n{lines}Date: {rfc822_formatted_time()}\r\n\r\n".encode()
         http.writer.output_size = len(self.head)  # so that no second status can follow
 
@@ -50,5 +53,5 @@ class Answer(web.StreamResponse):
 
 def send_answer(http: web.BaseRequest, headers: Mapping[str, str], body: bytes) -> Answer:
     answer = Answer(http, headers, len(body))
-    write_soon(http.protocol, answer.head, body)
+    write_soon(http.protocol, answer.head, None if http.method == "HEAD" else body)
     return answer

@@ -4,10 +4,12 @@ import asyncio
 import gzip
 
 import pytest
+from aiohttp.base_protocol import BaseProtocol
 
 from synapass.control.keys import digest, new_secret
 from synapass.control.resources import KEYS, TENANTS, ApiKey
 from synapass.store.opening import open_database
+from synapass.upstream.sockets import write_soon
 from tests.gateway.support import (
     CHAT,
     STREAM,
@@ -70,6 +72,37 @@ async def test_an_http_1_0_client_gets_an_unchunked_stream_that_ends(gateway, pr
     assert (await send_raw(gateway, whole(gateway, ask(), *lines, version="1.0"))).status == 200
     got = await send_raw(gateway, whole(gateway, STREAM, *lines, version="1.0"))
     assert got.text == "ab" and got.body.startswith(b"data: ") and got.body.endswith(b"[DONE]\n\n")
+
+
+async def test_an_http_1_0_client_may_keep_its_connection(gateway, provider):
+    provider.always(completion())
+    async with connection(gateway) as (reader, writer):
+        for _ in range(2):
+            writer.write(whole(gateway, ask(), "Connection: keep-alive", version="1.0"))
+            assert (await read_answer(reader)).headers["Connection"] == "keep-alive"
+
+
+@pytest.mark.parametrize("query", ["", "?stream=true"])
+async def test_head_gets_no_body(serve, provider, query):
+    gateway = await serve(provider.config(protocols=["responses"]))
+    stored = {"id": "resp_1", "status": "completed", "output": []}
+    provider.always(answer(stored))
+    await gateway.post("/v1/responses", {"model": "model", "input": "hi"})
+    request = head(gateway).decode().replace(f"POST {CHAT}", f"HEAD /v1/responses/resp_1{query}")
+    async with connection(gateway) as (reader, writer):
+        writer.write(request.encode() * 2)
+        for _ in range(2):
+            assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200 OK")
+
+
+async def test_a_head_without_a_body_leaves_nothing_to_write(gateway):
+    """From Python 3.12 on, asyncio would keep an empty piece, and spin on it."""
+    async with connection(gateway) as (reader, writer):
+        protocol = BaseProtocol(asyncio.get_running_loop())
+        protocol.connection_made(writer.transport)
+        write_soon(protocol, b"GET /health HTTP/1.1\r\nHost: gateway\r\n\r\n", b"")
+        assert (await read_answer(reader)).status == 200
+        assert not writer.transport._buffer
 
 
 async def test_expect_100_continue_is_answered(gateway, provider):
