@@ -11,6 +11,7 @@ from synapass.control.catalogue import LiveCatalogue
 from synapass.core.clock import now_ms
 from synapass.core.errors import Code, GatewayError
 from synapass.core.keys import ANONYMOUS
+from synapass.core.network import header_lines
 from synapass.core.records import Record
 from synapass.inference.attribution import block, lane_headers
 from synapass.inference.event_stream import EventStream
@@ -79,6 +80,8 @@ class Exchange:
         except Exception:
             error = unexpected(visit)
         record = await self._settle(call, error)
+        if error and header_lines(call.response_headers.items()) is None:
+            call.response_headers.clear()  # a plugin's line break must not also lose the error
         if error and self._events and self._protocol.wants_error_event(error, call.headers):
             self._events.open({})
         return self._respond(call, record, answer, error)

@@ -26,7 +26,7 @@ async def doorman(call, following):
         raise KeyError("a private detail")
     if "X-Ticket" not in call.headers:
         raise GatewayError(Code.PERMISSION_ERROR, "no ticket")
-    call.response_headers["X-Seen"] = call.request.summary.model
+    call.response_headers["X-Seen"] = call.headers["X-Ticket"].replace("|", "\\r\\n")
     return await following(call)
 """
 
@@ -196,7 +196,15 @@ async def test_named_middleware_may_refuse_and_add_headers(doorman, serve, provi
     gateway = await serve(provider, settings={"middleware": ["doorman"]})
     provider.script(stream(chunk("a", finish="stop")))
     assert verdict(await gateway.chat(ask())) == (403, "permission_error")
-    assert (await gateway.chat(STREAM, headers={"X-Ticket": "1"})).headers["X-Seen"] == "model"
+    assert (await gateway.chat(STREAM, headers={"X-Ticket": "1"})).headers["X-Seen"] == "1"
+
+
+async def test_a_line_break_in_a_middlewares_header_is_never_sent(doorman, serve, provider):
+    gateway = await serve(provider, settings={"middleware": ["doorman"]})
+    provider.script(completion(), stream(chunk("a", finish="stop")))
+    for body, status in ((ask(), 500), (STREAM, 500), (ask(model="absent"), 404)):
+        got = await gateway.chat(body, headers={"X-Ticket": "1|Injected: 1"})
+        assert got.status == status and got.error and "Injected" not in got.headers
 
 
 async def test_a_crash_is_a_recorded_500_that_tells_the_caller_nothing(doorman, serve, provider):
