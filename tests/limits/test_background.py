@@ -304,3 +304,20 @@ async def test_a_lost_one_is_charged_its_estimate(gateways, worker, monkeypatch)
     worker.responses.clear()
     tokens = (await gateway.record())["prompt_tokens"]
     assert (await settles_at(gateway, tokens / 1000))["cost_usd"] == tokens / 1000 > 0
+
+
+async def test_redis_counts_each_reservation_and_bill_once(gateways, config, worker, redis_url):
+    environ = {"SYNAPASS_REDIS_URL": redis_url}
+    first = await gateways.start(config, environ)
+    await set_budget(first, 0.25)
+    replicas = [first, await gateways.start(config, environ)]
+    for each in replicas:
+        await start(each)
+
+    async def all_hold_both():
+        return [await standing(each) for each in replicas] == [(0, 0.2)] * 2
+
+    await eventually(all_hold_both)
+    worker.end()
+    for each in replicas:
+        await settles_at(each, 0.1)
