@@ -33,15 +33,12 @@ class Tap(ResponseHandler):
     """One connection to a provider."""
 
     # Slots keep what each event reads beside the object, and not a further cache miss away.
-    __slots__ = (
-        *("_between_chunks", "_body", "_bypass", "_consume", "_has_paused", "_stopped"),
-        "is_chunked",
-    )
+    __slots__ = ("_between_chunks", "_body", "_bypass", "_consume", "_stopped", "is_chunked")
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(loop)
         self.is_chunked = False  # and not compressed; whoever reads an answer's headers says so
-        self._between_chunks = self._has_paused = False
+        self._between_chunks = False
         self._consume: Consume | None = None
         self._bypass: Bypass | None = None
 
@@ -72,16 +69,6 @@ class Tap(ResponseHandler):
             ends_a_line = data.endswith(b"\r\n")
             self._between_chunks = ends_a_line and not _ENDS_IN_SIZE_LINE.search(data[-20:])
             self._pass_on_parsed()
-
-    def pause_reading(self) -> None:
-        self._has_paused = True
-        super().pause_reading()
-
-    def resume_reading(self, resume_parser: bool = True) -> None:
-        # aiohttp would run its parser again after each chunk. Only a parser that has been paused
-        # needs that, but it may stop as late as the read after reading has resumed.
-        if self._has_paused:
-            super().resume_reading(resume_parser)
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
