@@ -1,7 +1,7 @@
 """The way that most of a relayed stream takes: from one socket to the other, as the same bytes.
 
-Between two tokens a stream's objects drop out of the processor's caches, so an event costs by how
-many of them it touches. A frame that only adds to the answer touches this one and the sockets.
+A stream costs by the event, so a frame that only adds to the answer skips the flow, the stream and
+the sink. It is only measured, for the estimate that stands if the final counts never come.
 """
 
 from asyncio import WriteTransport
