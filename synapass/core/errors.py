@@ -85,6 +85,10 @@ def invalid(message: str, param: str | None = None) -> GatewayError:
     return GatewayError(Code.INVALID_REQUEST, message, param=param)
 
 
+def missing(field: str) -> GatewayError:
+    return invalid(f"{field}: this field is required", field)
+
+
 class StoreUnavailableError(GatewayError):
     """The database was needed and did not answer."""
 

@@ -10,8 +10,6 @@ from synapass.metering.recording import add_up
 from synapass.metering.rollups import Rollup
 from synapass.store.database import Transaction
 
-LOCK = "ledger merge"  # an amendment takes turns with the journal's replay
-
 
 def recharged(record: Record, usage: Usage, prices: Prices | None) -> Record:
     """A copy whose last attempt used `usage`."""

@@ -12,6 +12,8 @@ from synapass.store.database import Database, Transaction, marks
 
 Entry = tuple[Record, bytes]  # a record and its JSON, which the journal and the log both keep
 
+REWRITE_LOCK = "ledger merge"  # held by whatever may replace a stored record
+
 decode_record = msgspec.json.Decoder(Record).decode
 _encode = msgspec.json.Encoder().encode
 _COLUMNS = ("id", "started_at", "kind", "key_id", "client_request_id", "record")
@@ -35,7 +37,7 @@ async def insert(database: Database, entries: Sequence[Entry]) -> None:
 async def merge(database: Database, entries: Sequence[Entry]) -> None:
     """Safe to repeat. A record that is there stays, unless the new one tells more."""
     new = {entry[0].id: entry for entry in entries}
-    async with database.transaction("ledger merge") as transaction:
+    async with database.transaction(REWRITE_LOCK) as transaction:
         replaced = []
         sql = f"SELECT record FROM requests WHERE id IN {marks(len(new))}"
         for (text,) in await transaction.fetch(sql, *new):

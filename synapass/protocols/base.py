@@ -83,6 +83,11 @@ class Leg(Struct, kw_only=True):
     output_bytes: int = 0  # text generated so far, for an estimate if final counts never come
     finish_reason: str | None = None  # in Chat's words; "length" means truncated
 
+    def remember(self, key: str, memo: Memo) -> None:
+        if self.memos is None:
+            self.memos = {}
+        self.memos[key] = memo
+
     def counted_usage(self) -> Usage:
         """The provider's counts, or else an estimate that says so."""
         return self.usage or Usage(

@@ -32,5 +32,4 @@ def named_in(*values: object) -> list[object]:
 
 def own(leg: Leg, named: Iterable[object]) -> None:
     for key in keys_of(named):
-        leg.memos = leg.memos or {}
-        leg.memos[key] = Exclusive(leg.lane.provider.id, binding=True)
+        leg.remember(key, Exclusive(leg.lane.provider.id, binding=True))

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from synapass.core.errors import GatewayError, invalid
+from synapass.core.errors import invalid, missing
 from synapass.protocols.body import ModelName
 
 _Name = Annotated[str, Meta(min_length=1)]
@@ -71,7 +71,7 @@ ResponsesChoice = Literal["auto", "none", "required"] | ResponsesTool
 def check_chat_tools(tools: Sequence[ChatTool], choice: ChatChoice | None) -> None:
     for at, tool in enumerate(tools):
         if tool.type in _DEFINED and getattr(tool, tool.type) is None:
-            raise _missing(f"tools[{at}].{tool.type}")
+            raise missing(f"tools[{at}].{tool.type}")
     if not isinstance(choice, _ChatChoice):
         return
     names = {named.name for tool in tools if (named := tool.function or tool.custom)}
@@ -87,7 +87,7 @@ def check_messages_tools(
     """`added` are those that the conversation brings in along the way."""
     for at, tool in enumerate(tools):
         if tool.type in (None, "custom") and (tool.name is None or tool.input_schema is None):
-            raise _missing(f"tools[{at}].{'input_schema' if tool.name else 'name'}")
+            raise missing(f"tools[{at}].{'input_schema' if tool.name else 'name'}")
     if choice and choice.type == "tool":
         names = {tool.name for tool in (*tools, *added)}
         if None not in names:  # a toolset has no name, and only the provider knows its tools
@@ -100,7 +100,7 @@ def check_responses_tools(
     """They are not all if a stored prompt or the conversation may bring in more."""
     for at, tool in enumerate(tools):
         if tool.name is None and tool.type in (*_DEFINED, "namespace"):
-            raise _missing(f"tools[{at}].name")
+            raise missing(f"tools[{at}].name")
     if not isinstance(choice, ResponsesTool):
         return
     names = {tool.name for tool in _with_members(tools)}
@@ -119,7 +119,3 @@ def _check_chosen(name: str | None, declared: Collection[str | None]) -> None:
     if name not in declared:
         message = f"tool_choice: it names a tool that is not in `tools`, `{name[:100]}`"
         raise invalid(message, "tool_choice")
-
-
-def _missing(field: str) -> GatewayError:
-    return invalid(f"{field}: this field is required", field)

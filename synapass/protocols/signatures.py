@@ -82,8 +82,7 @@ class AnswerSignatures:
         self._reasoning, call.opaque = [], None
         call.id = (_SIGNED if is_signed else _RENAMED) + secrets.token_hex(11)
         memo = Memo(leg.lane.provider.id, msgspec.json.encode(kept).decode())
-        leg.memos = leg.memos or {}
-        leg.memos[call.id] = memo
+        leg.remember(call.id, memo)
 
 
 def restore_signatures(conversation: Conversation, wire: str, leg: Leg) -> None:

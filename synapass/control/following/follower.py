@@ -18,6 +18,7 @@ from synapass.core.errors import Code, GatewayError, StoreUnavailableError
 from synapass.core.records import Record
 from synapass.limits.holds import Hold
 from synapass.metering import amendments
+from synapass.metering.batches import REWRITE_LOCK
 from synapass.metering.sums import plausible
 from synapass.protocols.base import UNREADABLE, Leg
 from synapass.protocols.responses import RESPONSES, stored_request
@@ -122,7 +123,7 @@ class Follower:
         await self._jobs.mark_streamed(streamed, now_ms() + STREAM_LEASE_MS)
         if billed := sorted(self._billed_by_stream):
             await self._control.ledger.flush()  # since other replicas then read the totals
-            async with self._control.database.transaction(amendments.LOCK) as transaction:
+            async with self._control.database.transaction(REWRITE_LOCK) as transaction:
                 for id in billed:
                     await Jobs.remove(transaction, id, FOREVER)
             self._billed_by_stream.difference_update(billed)
@@ -204,7 +205,7 @@ class Follower:
             return False
         await self._save(followed)
         await control.ledger.flush()
-        async with control.database.transaction(amendments.LOCK) as transaction:
+        async with control.database.transaction(REWRITE_LOCK) as transaction:
             streamed_at = FOREVER if followed.is_own else now_ms()
             if not await Jobs.remove(transaction, job.record.id, streamed_at):
                 return False

@@ -53,18 +53,12 @@ def encrypted_key(content: str) -> str:
 
 def bind(leg: Leg, key: str) -> None:
     """Only this provider has what the key stands for."""
-    remember(leg, key, Memo(leg.lane.provider.id, leg.lane.model, binding=True))
+    leg.remember(key, Memo(leg.lane.provider.id, leg.lane.model, binding=True))
 
 
 def hint(leg: Leg, key: str) -> None:
     """Another provider can serve the turn, but not with what the key stands for."""
-    remember(leg, key, Memo(leg.lane.provider.id))
-
-
-def remember(leg: Leg, key: str, memo: Memo) -> None:
-    if leg.memos is None:
-        leg.memos = {}
-    leg.memos[key] = memo
+    leg.remember(key, Memo(leg.lane.provider.id))
 
 
 def remember_container(leg: Leg, item: Issued) -> None:

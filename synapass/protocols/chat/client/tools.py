@@ -2,7 +2,7 @@
 
 from synapass.core.changes import Changes
 from synapass.core.conversation import Tool, ToolChoice
-from synapass.core.errors import invalid
+from synapass.core.errors import invalid, missing
 from synapass.protocols.chat.client.shapes import (
     ChatRequest,
     Function,
@@ -23,7 +23,7 @@ def decode_tools(request: ChatRequest, changes: Changes) -> list[Tool]:
             tool = custom_tool(custom.name, custom.description, grammar, changes)
         elif entry.type in ("function", "custom"):
             path = f"tools[{number}].{entry.type}"
-            raise invalid(f"{path}: this field is required", path)
+            raise missing(path)
         else:
             changes.dropped(f"tools.{entry.type}", "a hosted tool that this provider lacks")
             continue

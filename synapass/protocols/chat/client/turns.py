@@ -14,7 +14,7 @@ from synapass.core.conversation import (
     ToolResult,
     Turn,
 )
-from synapass.core.errors import GatewayError, UncarriableError, invalid
+from synapass.core.errors import UncarriableError, invalid, missing
 from synapass.protocols.chat.client.shapes import (
     File,
     FunctionCall,
@@ -57,7 +57,7 @@ def decode_turns(messages: list[Message]) -> list[Turn]:
         if role == "tool" or role == "function":
             call_id = message.tool_call_id if role == "tool" else legacy_id
             if call_id is None:
-                raise _missing(f"{path}.tool_call_id")
+                raise missing(f"{path}.tool_call_id")
             result = _result(message, call_id, content)
             if follows_result:
                 turns[-1].parts.append(result)
@@ -72,13 +72,9 @@ def decode_turns(messages: list[Message]) -> list[Turn]:
     return turns
 
 
-def _missing(path: str) -> GatewayError:
-    return invalid(f"{path}: this field is required", path)
-
-
 def _required(value: T | None, path: str) -> T:
     if value is None:
-        raise _missing(path)
+        raise missing(path)
     return value
 
 
@@ -118,7 +114,7 @@ def _add_answer(parts: list[Part], message: Message, legacy_id: str | None, path
             decoded = _function_call(call.id, call.function)
         else:
             field = "custom" if call.type == "custom" else "function"
-            raise _missing(f"{path}.tool_calls[{number}].{field}")
+            raise missing(f"{path}.tool_calls[{number}].{field}")
         if call.cache_control:
             decoded.cache = cache_marker(call.cache_control)
         parts.append(decoded)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from synapass.core.changes import Changes
 from synapass.core.conversation import Conversation, Tool, ToolChoice
-from synapass.core.errors import invalid
+from synapass.core.errors import missing
 from synapass.protocols.messages.client import shapes
 from synapass.protocols.messages.client.shapes import read
 
@@ -49,7 +49,7 @@ class Toolbox:
             return
         choice = read(written_choice, shapes.Choice, "tool_choice", self._changes)
         if choice.type == "tool" and not choice.name:
-            raise invalid("tool_choice.name: this field is required", "tool_choice.name")
+            raise missing("tool_choice.name")
         names = (choice.name,) if choice.type == "tool" and choice.name else ()
         if offered and all(name in offered for name in names):
             conversation.tool_choice = ToolChoice(_MODES[choice.type], names)

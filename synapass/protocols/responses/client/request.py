@@ -8,7 +8,7 @@ from msgspec import Struct
 from synapass.core.changes import Changes
 from synapass.core.codec import convert
 from synapass.core.conversation import Conversation, Effort, OutputFormat, Text, Thinking, Turn
-from synapass.core.errors import UncarriableError, invalid
+from synapass.core.errors import UncarriableError, invalid, missing
 from synapass.protocols.base import Leg
 from synapass.protocols.common import Json, end_user
 from synapass.protocols.responses.client.tools import as_function, tool_choice, toolbox
@@ -131,7 +131,7 @@ def _output_format(wanted: _Format | None) -> OutputFormat | None:
     if wanted is None or wanted.type == "text":
         return None
     if wanted.type == "json_schema" and wanted.schema is None:
-        raise invalid("text.format.schema: this field is required", "text.format.schema")
+        raise missing("text.format.schema")
     return OutputFormat(
         schema=wanted.schema, name=wanted.name, description=wanted.description, strict=wanted.strict
     )
