@@ -4,32 +4,57 @@ A stream costs by the event, so a frame that only adds to the answer skips the f
 the sink. It is only measured, for the estimate that stands if the final counts never come.
 """
 
-from asyncio import WriteTransport
 from time import monotonic
 
+from aiohttp.base_protocol import BaseProtocol
 from msgspec import Struct
 
-from synapass.protocols.base import Gauge
-from synapass.protocols.sse import sole_frame
+from synapass.protocols.base import Gauge, Stream
+from synapass.protocols.sse import frame
+
+LARGEST_WHOLE_CHUNK = 2047  # that is taken without aiohttp's parser
+# By its whole length, the size line that one HTTP chunk starts with.
+SIZE_LINES = {
+    len(line) + size + 2: line
+    for size in range(1, LARGEST_WHOLE_CHUNK + 1)
+    for line in [b"%x\r\n" % size]
+}
+_CR = ord("\r")
 
 
 class Bypass(Struct, gc=False):
-    client: WriteTransport  # which is being sent HTTP chunks
-    gauge: Gauge | None = None  # the stream's own, kept up to date by its flow
+    client: BaseProtocol  # which is being sent HTTP chunks
+    gauge: Gauge | None = None
+    event: bytes = b""  # the name that the next frame is expected to have
+    lead: bytes = b"data: "  # and so what it has before its data
     # What has gone by, for the flow to collect.
     output_bytes: int = 0
     latest: bytes = b""
     used_at: float = 0  # on the monotonic clock
 
-    def takes(self, chunk: bytes, content: bytes) -> bool:
-        """Send on an HTTP chunk, unless its content or the client's state needs the usual way."""
+    def follow(self, stream: Stream) -> None:
+        """Expect more frames like the stream's latest, if it can do without seeing them."""
+        self.gauge = stream.gauge
+        if self.event != stream.latest_event:
+            self.event = stream.latest_event
+            self.lead = frame(b"", self.event).removesuffix(b"\n\n")
+
+    def takes(self, read: bytes) -> bool:
+        """Send on what was read, if it is one HTTP chunk that holds one such frame."""
         gauge, client = self.gauge, self.client
-        if not (gauge and (frame := sole_frame(content)) and (size := gauge(*frame))):
+        if gauge is None or client._paused or client.transport is None:
             return False
-        if client.is_closing() or client.get_write_buffer_size():
+        size_line, _, rest = read.partition(self.lead)
+        data, _, ending = rest.partition(b"\n")
+        if size_line != SIZE_LINES.get(len(read)) or ending != b"\n\r\n" or _CR in data:
             return False
-        client.write(chunk)
+        if not (data and (size := gauge(self.event, data))):
+            return False
+        try:
+            client.transport.write(read)
+        except RuntimeError:  # the client has just gone
+            return False
         self.output_bytes += size
-        self.latest = frame[1]
+        self.latest = data
         self.used_at = monotonic()
         return True

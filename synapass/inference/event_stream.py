@@ -57,7 +57,7 @@ class EventStream(Sink):
             transport.write(data)
             self._wrote = monotonic()
             if self.bypass is None and self._chunked:
-                self.bypass = Bypass(transport)
+                self.bypass = Bypass(protocol)
         return not protocol.writing_paused
 
     def is_behind(self) -> bool:

@@ -100,7 +100,7 @@ class Leg(Struct, kw_only=True):
 class Stream(ABC):
     """Turns a provider's stream into the client's. How the input is cut never matters."""
 
-    __slots__ = ("committed", "ended", "error", "gauge")
+    __slots__ = ("committed", "ended", "error", "gauge", "latest_event")
 
     def __init__(self) -> None:
         self.committed = False  # text, thinking or a tool call is in the output: no more failover
@@ -108,6 +108,7 @@ class Stream(ABC):
         self.error: UpstreamError | None = None
         # While there is one, the frames that it measures may go to the client without `feed`.
         self.gauge: Gauge | None = None
+        self.latest_event = b""
 
     @abstractmethod
     def feed(self, data: bytes) -> bytes:

@@ -19,12 +19,6 @@ def frame(data: bytes, event: bytes = b"") -> bytes:
     return b"event: %b\ndata: %b\n\n" % (event, data) if event else b"data: %b\n\n" % data
 
 
-def sole_frame(chunk: bytes) -> Frame | None:
-    """The frame that is all of `chunk`, if it has the usual spelling."""
-    found = _USUAL_FRAME.fullmatch(chunk)
-    return (found[1] or b"", found[2]) if found and _CR not in chunk else None
-
-
 class FrameParser:
     """Finds the same frames however the bytes are cut, in time linear in their number."""
 
@@ -134,6 +128,7 @@ class FrameRelay(Stream):
         gauge, self.gauge = self.steady_gauge(), None
         try:
             for event, payload in self._parser.feed_eof() if at_eof else self._parser.feed(data):
+                self.latest_event = event
                 if gauge and (size := gauge(event, payload)):
                     self.note_gauged(size, payload)
                     output.append(frame(payload, event))

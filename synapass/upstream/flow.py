@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from synapass.bypass import Bypass
+from synapass.bypass import LARGEST_WHOLE_CHUNK, Bypass
 from synapass.core.errors import Cause, Code, GatewayError, UpstreamError, garbled
 from synapass.pipeline import Flow, Sink
 from synapass.protocols.base import Leg, Stream
 from synapass.upstream.client import BROKEN, Response
-from synapass.upstream.tap import LARGEST_WHOLE_CHUNK, Pump
+from synapass.upstream.tap import Pump
 
 Deadline = tuple[float, str]  # when, on the monotonic clock, and the setting that says so
 
@@ -100,7 +100,8 @@ class UpstreamFlow(Flow):
                     await sink.drain()
                 self._heard = monotonic()  # that silence was the client's doing
             if (bypass := sink.bypass) and self._leg.max_event_bytes >= LARGEST_WHOLE_CHUNK:
-                self._bypass, bypass.gauge = bypass, self._stream.gauge
+                self._bypass = bypass
+                bypass.follow(self._stream)
             # One timer for the whole silence allowed is far cheaper than one for each event.
             async with asyncio.timeout_at(min(deadline[0], self._heard + self._idle_seconds)):
                 await self._read()
@@ -127,7 +128,7 @@ class UpstreamFlow(Flow):
         self._heard = monotonic()
         output = stream.feed(data)
         if bypass:
-            bypass.gauge = stream.gauge
+            bypass.follow(stream)
         if sink is not None and not self._leg.memos:
             return (not output or sink.write(output)) and not stream.ended
         self._held += output

@@ -12,20 +12,13 @@ from collections.abc import Awaitable, Callable
 from aiohttp import StreamReader
 from aiohttp.client_proto import ResponseHandler
 
-from synapass.bypass import Bypass
+from synapass.bypass import SIZE_LINES, Bypass
 
 Consume = Callable[[bytes], bool]  # False: stop until asked again
 # Passes a body to `consume` until that declines or the body ends, less what a bypass takes. Raises
 # what a read would.
 Pump = Callable[["Tap", StreamReader, Consume, Bypass | None], Awaitable[None]]
 
-LARGEST_WHOLE_CHUNK = 2047  # that is taken without aiohttp's parser
-# By its whole length, the size line that one HTTP chunk starts with.
-_SIZE_LINES = {
-    len(line) + size + 2: line
-    for size in range(1, LARGEST_WHOLE_CHUNK + 1)
-    for line in [b"%x\r\n" % size]
-}
 _ENDS_IN_SIZE_LINE = re.compile(rb"(?:\A[0-9A-Fa-f]*|\n[0-9A-Fa-f]+)\r\n\Z")
 
 
@@ -54,12 +47,13 @@ class Tap(ResponseHandler):
 
     def data_received(self, data: bytes) -> None:
         # Nearly every read is one whole chunk, which would leave the parser just as it is.
-        if self._between_chunks and self.is_chunked and (consume := self._consume):
-            size_line = _SIZE_LINES.get(len(data))
-            if size_line and data.startswith(size_line) and data.endswith(b"\r\n"):
-                content, bypass = data[len(size_line) : -2], self._bypass
+        if self._between_chunks and self.is_chunked:
+            if self._bypass is not None and self._bypass.takes(data):
+                return
+            size_line, consume = SIZE_LINES.get(len(data)), self._consume
+            if consume and size_line and data.startswith(size_line) and data.endswith(b"\r\n"):
                 try:
-                    if not ((bypass and bypass.takes(data, content)) or consume(content)):
+                    if not consume(data[len(size_line) : -2]):
                         self._stop()
                 except Exception as error:
                     self._stop(error)
@@ -90,7 +84,11 @@ class Tap(ResponseHandler):
     def _drain(self, body: StreamReader, consume: Consume) -> bool:
         """Return whether to wait for more."""
         # Unlike `read_nowait`, this also yields what arrived before the connection broke.
-        while body._buffer:
+        while buffer := body._buffer:
+            if len(buffer) > 1:  # aiohttp would go through its flow control once for each piece
+                pieces = b"".join(buffer)
+                buffer.clear()
+                buffer.append(pieces)
             if not consume(body._read_nowait(-1)):
                 return False
         if error := body.exception():
@@ -99,7 +97,7 @@ class Tap(ResponseHandler):
 
     def _stop(self, error: Exception | None = None) -> None:
         """From here aiohttp buffers as usual, and stops reading the socket when it is full."""
-        self._consume = None
+        self._consume = self._bypass = None
         if self._stopped.done():
             return
         if error:
