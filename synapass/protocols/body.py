@@ -1,22 +1,21 @@
 """Reading a client's JSON body within the limits on input."""
 
-import gc
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw
 
 from synapass.core.codec import convert
 from synapass.core.errors import Code, GatewayError, invalid
+from synapass.protocols.large_body import Shape, read_large_body
+from synapass.protocols.nesting import limit_nesting, too_deep
 from synapass.protocols.turn_list import TurnList
 
-T = TypeVar("T")
-
-MAX_NESTING = 200
 # Two bytes of JSON can make an object of sixty, so the body's size alone does not bound memory.
 MAX_VALUES = 1_000_000
 _WINDOW = 32 << 10
+_LARGE_BODY = 24_000  # bytes
 
 # Instructions to the gateway, which no provider sees.
 _GATEWAY_FIELDS = ("synapass", "tool_execution")
@@ -33,17 +32,17 @@ _LONE_SURROGATE = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[
 
 
 def read_body(
-    body: bytes, shape: type[T], turns: TurnList | None = None
-) -> tuple[dict[str, Raw], T]:
+    body: bytes, shape: type[Shape], turns: TurnList | None = None
+) -> tuple[dict[str, Raw], Shape]:
     """A body's top-level fields as the client's own bytes, and the checked view of them.
 
     `shape` names the fields that the caller wants checked. It ignores all others.
     """
     _limit_values(body)
-    fields, value = (turns and turns.read(body)) or (None, _decode_or_refuse(body))
-    _limit_nesting(value)
-    checked = convert(value, shape)
-    fields = fields or _split(body)
+    if turns and len(body) >= _LARGE_BODY and (read := read_large_body(body, shape, turns)):
+        fields, checked = read
+    else:
+        checked, fields = convert(_decode_whole(body), shape), _split(body)
     for name in _GATEWAY_FIELDS:
         fields.pop(name, None)
     return fields, checked
@@ -60,36 +59,20 @@ def text_size(characters: int, json_bytes: int) -> int:
 
 def decode_json(body: bytes) -> Any:
     _limit_values(body)
-    value = _decode_or_refuse(body)
-    _limit_nesting(value)
-    return value
+    return _decode_whole(body)
 
 
-def _decode_or_refuse(body: bytes) -> Any:
+def _decode_whole(body: bytes) -> Any:
     try:
-        return _decode(body)
+        value = _decode(body)
     except UnicodeDecodeError as error:
         raise invalid(f"the request body is not valid UTF-8 ({error.reason})") from None
     except msgspec.DecodeError as error:
         raise invalid(f"the request body is not valid JSON: {_diagnosis(body, error)}") from None
     except RecursionError:
-        raise _too_deep(None) from None
-
-
-def _limit_nesting(value: object) -> None:
-    if _nests_deeper(value, MAX_NESTING):
-        fields = value.items() if isinstance(value, dict) else ()
-        raise _too_deep(next((k for k, v in fields if _nests_deeper(v, MAX_NESTING - 1)), None))
-
-
-def _nests_deeper(value: object, limit: int) -> bool:
-    # The collector lists a whole level's children in one call, ten times as fast as a loop.
-    level = [value]
-    for _ in range(limit):
-        level = gc.get_referents(*level)
-        if not level:
-            return False
-    return any(isinstance(item, dict | list) for item in level)
+        raise too_deep(None) from None
+    limit_nesting(value)
+    return value
 
 
 def _limit_values(body: bytes) -> None:
@@ -115,8 +98,3 @@ def _diagnosis(body: bytes, error: msgspec.DecodeError) -> str:
     if re.search(rb"\\u[dD][89a-fA-F]", body) and (half := _LONE_SURROGATE.search(body)):
         return f"half of a UTF-16 surrogate pair at byte {half.start()}"
     return str(error).removeprefix("JSON is malformed: ")
-
-
-def _too_deep(field: str | None) -> GatewayError:
-    field = field and field[:200]
-    return invalid(f"{field or 'the request body'}: nested more than {MAX_NESTING} deep", field)

@@ -7,6 +7,7 @@ sends back.
 
 import re
 import secrets
+from collections.abc import Collection
 
 import msgspec
 from msgspec import Struct, structs
@@ -21,9 +22,9 @@ _REMEMBERED = re.compile(r"call_s[mn][0-9a-f]{22}")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
-def has_memo(call_id: str) -> bool:
-    """Whether a protocol's `read` should list this tool call id among its references."""
-    return call_id.startswith("call_s") and bool(_REMEMBERED.fullmatch(call_id))
+def remembered(call_ids: Collection[str]) -> tuple[str, ...]:
+    """The ids of tool calls that a protocol's `read` should list among its references."""
+    return tuple(filter(_REMEMBERED.fullmatch, call_ids)) if "call_s" in "".join(call_ids) else ()
 
 
 class _Kept(Struct, omit_defaults=True):
@@ -133,7 +134,7 @@ def _with_memos(parts: list[Part], leg: Leg, own_ids: dict[str, str]) -> list[Pa
     is_first_call = True
     has_signed_reasoning = False
     for part in parts:
-        if isinstance(part, ToolCall) and has_memo(part.id):
+        if isinstance(part, ToolCall) and _REMEMBERED.fullmatch(part.id):
             if memo := leg.recalled.get(part.id):
                 kept = _decode_kept(memo.data)
                 part.opaque = kept.call_signature

@@ -6,19 +6,16 @@ it on. The decoder gives either, for one pass each. With its bounds known, the b
 
 import re
 import secrets
-from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from synapass.protocols.base import UNREADABLE
 
-_WORTH_FINDING = 24_000  # bytes
-_LONGEST_SEARCH = 128_000
-_STAND_IN = secrets.token_hex(16)  # which no client can have written
+_LONGEST_SEARCH = 128_000  # bytes
+_STAND_IN = b'"%b"' % secrets.token_hex(16).encode()  # which no client can have written
 _PAST_THE_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
 
-_decode = msgspec.json.Decoder().decode
 _skip = msgspec.json.Decoder(Raw).decode
 _split = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -27,37 +24,41 @@ class TurnList:
     """The top-level array `field`, whose items mostly have one of `item_keys`."""
 
     def __init__(self, field: str, *item_keys: str) -> None:
-        self._field = field
+        self.field = field
         self._opening = re.compile(rb'"%b"\s*:\s*(?=\[)' % field.encode())
-        self._item_keys = [b'"%b"' % key.encode() for key in item_keys]
+        self._item_keys = [b'"%b":' % key.encode() for key in item_keys]
+        # How many bytes followed the array last time, which an agent's next turn will repeat.
+        self._usual_tail = 0
 
-    def read(self, body: bytes) -> tuple[dict[str, Raw], Any] | None:
-        """A valid body's fields as they were written, and decoded. None unless that was quick.
+    def split(self, body: bytes) -> dict[str, Raw] | None:
+        """A body's fields as they were written, unless that takes a pass over the conversation.
 
-        The bounds are a guess. It is right if what is inside them is one value, and what is
-        outside is an object that has a stand-in for that value under `field`.
+        The bounds are a guess. It is right if what is outside them is an object that has a
+        stand-in under `field`, and what is inside is one value. Decoding that value tells.
         """
-        end = self._guess_end(body) if len(body) >= _WORTH_FINDING else None
+        end = self._guess_end(body)
+        self._usual_tail = 0
         if not (end and (opening := self._opening.search(body, 0, end))):
             return None
         start = opening.end()
-        items = Raw(memoryview(body)[start:end])
-        rest = b'%b"%b"%b' % (body[:start], _STAND_IN.encode(), body[end:])
         try:
-            fields, value = _split(rest), _decode(rest)
-            if value.get(self._field) != _STAND_IN:
-                return None
-            fields[self._field], value[self._field] = items, _decode(items)
+            fields = _split(b"".join((body[:start], _STAND_IN, body[end:])))
         except UNREADABLE:
             return None
-        return fields, value
+        if fields.get(self.field) != Raw(_STAND_IN):
+            return None
+        fields[self.field] = Raw(memoryview(body)[start:end])
+        self._usual_tail = len(body) - end
+        return fields
 
     def _guess_end(self, body: bytes) -> int | None:
-        """Read on from within the last item, and let the decoder say where the array closes."""
+        """Read on from within a late item, and let the decoder say where the array closes."""
         # Searching further back would cost about as much as the pass that it saves.
-        earliest = len(body) - min(len(body) // 4, _LONGEST_SEARCH)
+        reach = min(len(body) // 4, _LONGEST_SEARCH)
+        earliest = len(body) - reach
+        latest = len(body) - (self._usual_tail if self._usual_tail < reach else 0)
         for key in self._item_keys:
-            if (inside := body.rfind(key, earliest)) >= 0:
+            if (inside := body.rfind(key, earliest, latest)) >= 0:
                 ending = b"[{" + body[inside:]
                 try:
                     _skip(ending)

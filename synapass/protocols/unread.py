@@ -1,33 +1,11 @@
 """Reporting the client's fields that a translation has no place for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
-
-import msgspec
-from msgspec import Raw
 
 from synapass.core.changes import Changes
 
 _EMPTY: tuple[object, ...] = (None, "", [], {})
-
-_decode = msgspec.json.Decoder().decode
-
-
-def exact_decoder(shape: Any) -> Callable[[Raw], Any]:
-    """Decodes JSON straight to `shape`, whose types forbid unknown fields, if it fits exactly.
-
-    Nearly all JSON does, and so has nothing to report. The rest comes as plain lists and
-    dictionaries, in which the caller can find the field that is unknown or wrong.
-    """
-    decode_exactly = msgspec.json.Decoder(shape).decode
-
-    def decode(written: Raw) -> Any:
-        try:
-            return decode_exactly(written)
-        except msgspec.ValidationError:
-            return _decode(written)
-
-    return decode
 
 
 def report_unread(

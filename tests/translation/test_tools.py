@@ -6,7 +6,7 @@ import re
 import pytest
 
 from synapass.core.errors import GatewayError
-from synapass.protocols.signatures import has_memo
+from synapass.protocols.signatures import remembered
 from tests.support.attempts import LANES, Attempt
 from tests.support.provider import failure
 from tests.support.sdk_clients import DIALOGUES
@@ -123,4 +123,4 @@ async def test_a_provider_gets_its_own_call_ids_back_and_no_other_does(vendors, 
 
 
 async def test_an_id_of_openais_is_not_taken_for_one_of_ours():
-    assert not has_memo("call_smQ7xK2pLr9VbN4cYt6WzHdE")
+    assert not remembered(["call_smQ7xK2pLr9VbN4cYt6WzHdE"])

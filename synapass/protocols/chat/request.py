@@ -12,7 +12,7 @@ from synapass.core.tools import ToolExecution
 from synapass.protocols.base import Request
 from synapass.protocols.body import ModelName, read_body, text_size
 from synapass.protocols.declarations import ChatChoice, ChatFunction, ChatTool, check_chat_tools
-from synapass.protocols.signatures import has_memo
+from synapass.protocols.signatures import remembered
 from synapass.protocols.turn_list import TurnList
 
 Ceiling = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -30,6 +30,7 @@ _MEDIA: dict[str, Capability] = {
 _FORMATS: dict[str, Capability] = {"json_object": "json_mode", "json_schema": "json_schema"}
 
 
+# A field of type `Any` is not looked at. Naming the usual ones lets `large_body` read them quickly.
 class _Part(Struct, gc=False):
     type: str
     text: str | None = None
@@ -39,15 +40,20 @@ class _Part(Struct, gc=False):
     audio_url: dict[str, Any] | str | None = None
     file: dict[str, Any] | None = None
     document_url: str | None = None
+    cache_control: Any = None
+    prompt_cache_breakpoint: Any = None
 
 
 class _Function(Struct, gc=False):
     arguments: str | dict[str, Any] | None = None
+    name: Any = None
 
 
 class _ToolCall(Struct, gc=False):
     id: str | None = None
     function: _Function | None = None
+    type: Any = None
+    index: Any = None
 
 
 class _Message(Struct, gc=False):
@@ -55,6 +61,12 @@ class _Message(Struct, gc=False):
     content: str | list[_Part] | None = None
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
+    name: Any = None
+    refusal: Any = None
+    annotations: Any = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+    reasoning_details: Any = None
 
 
 class _Typed(Struct, gc=False):
@@ -111,12 +123,12 @@ def read_request(raw: bytes) -> Request:
     if body.tools or body.tool_choice:
         check_chat_tools(body.tools or (), body.tool_choice)
     needs = _needs_of_settings(body)
-    references = []
-    characters = media_bytes = longest_call_id = 0
-    has_thinking_parts = has_developer_turns = False
+    calls: list[_ToolCall] = []
+    characters = media_bytes = 0
+    has_thinking_parts = False
     for message in messages:
-        if message.role == "developer":
-            has_developer_turns = True
+        if message.tool_calls:
+            calls += message.tool_calls
         if isinstance(content := message.content, str):
             characters += len(content)
         elif content:
@@ -127,13 +139,8 @@ def read_request(raw: bytes) -> Request:
                     media_bytes += _size(getattr(part, part.type))
                 elif part.type == "thinking":
                     has_thinking_parts = True
-        for call in message.tool_calls or ():
-            characters += len(call.function.arguments or "") if call.function else 0
-            if call_id := call.id:
-                if len(call_id) > longest_call_id:
-                    longest_call_id = len(call_id)
-                if has_memo(call_id):
-                    references.append(call_id)
+    characters += sum([len(call.function.arguments or "") for call in calls if call.function])
+    call_ids = [call.id for call in calls if call.id]
     # A PHP client writes every "/" of base64 as two bytes, hence the margin.
     json_bytes = len(fields["messages"]) - media_bytes - media_bytes // 16
     tools = len(fields.get("tools") or fields.get("functions") or b"")
@@ -149,11 +156,11 @@ def read_request(raw: bytes) -> Request:
     return SurveyedRequest(
         fields=fields,
         summary=summary,
-        references=tuple(references),
+        references=remembered(call_ids),
         tool_execution=body.tool_execution,
         has_thinking_parts=has_thinking_parts,
-        has_developer_turns=has_developer_turns,
-        longest_call_id=longest_call_id,
+        has_developer_turns="developer" in [message.role for message in messages],
+        longest_call_id=max(map(len, call_ids), default=0),
     )
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from synapass.core.catalogue import Capability
+from synapass.core.errors import missing
 from synapass.core.summary import Summary
 from synapass.core.tools import ToolExecution
 from synapass.protocols import containers
@@ -12,7 +13,7 @@ from synapass.protocols.base import Request
 from synapass.protocols.body import ModelName, TokenCount, read_body, text_size
 from synapass.protocols.declarations import MessagesChoice, MessagesTool, check_messages_tools
 from synapass.protocols.messages.history import THOUGHTS, is_anthropics, is_foreign_citation
-from synapass.protocols.signatures import has_memo
+from synapass.protocols.signatures import remembered
 from synapass.protocols.turn_list import TurnList
 
 _TURNS = TurnList("messages", "role")
@@ -35,6 +36,14 @@ class _Block(Struct, gc=False):
     signature: Any = None
     data: Any = None
     tool: _ChangedTool | None = None
+    # Not looked at. Naming the usual ones lets `large_body` read them quickly.
+    name: Any = None
+    input: Any = None
+    caller: Any = None
+    tool_use_id: Any = None
+    is_error: Any = None
+    thinking: Any = None
+    cache_control: Any = None
 
 
 class _Message(Struct, gc=False):
@@ -55,7 +64,7 @@ class Prompt(Struct, kw_only=True):
     """The body of `count_tokens`."""
 
     model: ModelName
-    messages: Annotated[list[_Message], Meta(min_length=1)]
+    messages: Annotated[list[_Message], Meta(min_length=1)] = []
     system: str | list[_Block] | None = None
     tools: list[MessagesTool] | None = None
     tool_choice: MessagesChoice | None = None
@@ -81,6 +90,8 @@ class MessagesRequest(Request, kw_only=True):
 
 def read_request(body: bytes, shape: type[Prompt]) -> MessagesRequest:
     fields, prompt = read_body(body, shape, _TURNS)
+    if not prompt.messages:
+        raise missing("messages")
     survey = _Survey(prompt.messages)
     check_messages_tools(prompt.tools or (), survey.added_tools, prompt.tool_choice)
     needs = survey.needs
@@ -98,7 +109,7 @@ def read_request(body: bytes, shape: type[Prompt]) -> MessagesRequest:
     characters += len(fields.get("tools", b"")) // 2
     # A PHP client writes every "/" of base64 as two bytes, hence the margin.
     json_bytes = len(fields["messages"]) - survey.encoded_bytes - survey.encoded_bytes // 16
-    references = tuple(filter(has_memo, survey.call_ids))
+    references = remembered(survey.call_ids)
     if container := prompt.container:
         named = container if isinstance(container, str) else container.id
         references = (*containers.keys_of([named]), *references)

@@ -43,6 +43,7 @@ class Content(Struct, gc=False):
     audio_url: str | None = None
     input_audio: dict[str, str] | None = None
     prompt_cache_breakpoint: dict[str, str] | None = None
+    logprobs: Any = None  # of an earlier answer, which no model reads
 
 
 class Item(Struct, gc=False):
@@ -63,6 +64,7 @@ class Item(Struct, gc=False):
     output_format: str | None = None
     tools: list[dict[str, Any]] | dict[str, Any] | None = None  # an update has an object
     execution: str | None = None
+    status: Any = None  # of how an earlier answer was made, which no model reads
 
     @property
     def kind(self) -> str:

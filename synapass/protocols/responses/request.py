@@ -15,7 +15,7 @@ from synapass.protocols.declarations import ResponsesChoice, ResponsesTool, chec
 from synapass.protocols.responses.history import Doubt, doubt_about
 from synapass.protocols.responses.items import Content, Item
 from synapass.protocols.responses.references import conversation_key, response_key, stored_item_key
-from synapass.protocols.signatures import has_memo
+from synapass.protocols.signatures import remembered
 from synapass.protocols.turn_list import TurnList
 
 _Id = Annotated[str, Meta(max_length=1024)]
@@ -102,7 +102,7 @@ class _Survey:
         self.needs = _needs_of_settings(body)
         self.characters = 0
         self.opaque_bytes = 0  # media and ciphertext, whose size says nothing about tokens
-        self.references: list[str] = []
+        self.call_ids: list[str] = []
         self.required: dict[str, str] = {}
         self.doubts: list[Doubt] = []
         self.added_tools: list[dict[str, Any]] = []
@@ -113,7 +113,7 @@ class _Survey:
 
     def take_items(self, items: list[_Item]) -> None:
         for index, item in enumerate(items):
-            kind = item.kind
+            kind = item.type or item.kind
             if isinstance(content := item.content or item.output or item.arguments, str):
                 self.characters += len(content)
             elif isinstance(content, list) and content is not item.arguments:
@@ -126,8 +126,8 @@ class _Survey:
                 if self._is_reference(index, item, kind):
                     continue
                 self._take_unusual(item)
-            if item.call_id and has_memo(item.call_id):
-                self.references.append(item.call_id)
+            if item.call_id:
+                self.call_ids.append(item.call_id)
             if (item.id or item.encrypted_content) and (doubt := doubt_about(index, item, kind)):
                 self.doubts.append(doubt)
 
@@ -186,6 +186,7 @@ def read_request(raw: bytes) -> ResponsesRequest:
         claims[conversation_key(conversation_id)] = "conversation"
     named = survey.containers and containers.keys_of(containers.named_in(*survey.containers))
     hints = [doubt.key for doubt in survey.doubts if doubt.key]
+    memos = remembered(survey.call_ids)
 
     # A PHP client writes every "/" of base64 as two bytes, hence the margin.
     json_bytes = len(fields.get("input", b"")) - survey.opaque_bytes - survey.opaque_bytes // 16
@@ -202,9 +203,7 @@ def read_request(raw: bytes) -> ResponsesRequest:
         fields=fields,
         summary=summary,
         # The newest come first, as their issuer is the one to stay with.
-        references=tuple(
-            dict.fromkeys([*named, *required, *claims, *hints[::-1], *survey.references[::-1]])
-        ),
+        references=tuple(dict.fromkeys([*named, *required, *claims, *hints[::-1], *memos[::-1]])),
         required=required,
         claims=claims,
         tool_execution=body.tool_execution,

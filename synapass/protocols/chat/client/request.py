@@ -24,7 +24,8 @@ from synapass.protocols.chat.client.shapes import (
 from synapass.protocols.chat.client.tools import decode_tool_choice, decode_tools
 from synapass.protocols.chat.client.turns import decode_turns
 from synapass.protocols.common import end_user
-from synapass.protocols.unread import exact_decoder, report_unread
+from synapass.protocols.exact import exact_decoder
+from synapass.protocols.unread import report_unread
 
 _decode = msgspec.json.Decoder().decode
 _DECODERS = {"messages": exact_decoder(list[Message]), "tools": exact_decoder(list[ToolEntry])}

@@ -10,8 +10,9 @@ from synapass.core.changes import Changes
 from synapass.core.codec import refusal
 from synapass.core.conversation import CacheMarker, Effort
 from synapass.core.errors import invalid
+from synapass.protocols.exact import exact_decoder
 from synapass.protocols.messages.frames import Cited
-from synapass.protocols.unread import exact_decoder, report_unread
+from synapass.protocols.unread import report_unread
 
 T = TypeVar("T", bound=Struct)
 

@@ -20,34 +20,23 @@ from synapass.core.conversation import (
 )
 from synapass.core.errors import UncarriableError, invalid
 from synapass.protocols.common import audio_type, file_media, media_from_url
+from synapass.protocols.exact import exact, exact_decoder
 from synapass.protocols.responses.client import tools
 from synapass.protocols.responses.client.seals import unseal
 from synapass.protocols.responses.items import Content, Item, citations
 from synapass.protocols.tools import custom_arguments
-from synapass.protocols.unread import exact_decoder, report_unread
+from synapass.protocols.unread import report_unread
 
-
-# `status` and `logprobs` describe how an earlier answer was made, and no model reads them.
-class _ExactContent(Content, forbid_unknown_fields=True):
-    logprobs: Any = None
-
-
-class _ExactItem(Item, forbid_unknown_fields=True):
-    content: str | list[_ExactContent] | None = None  # type: ignore[assignment]
-    output: str | list[_ExactContent] | None = None  # type: ignore[assignment]
-    status: Any = None
-
-
-_ITEM_FIELDS = frozenset(_ExactItem.__struct_fields__) - {"phase"}
-_CONTENT_FIELDS = frozenset(_ExactContent.__struct_fields__)
-_decode_input = exact_decoder(str | list[_ExactItem])
+_ITEM_FIELDS = frozenset(Item.__struct_fields__) - {"phase"}
+_CONTENT_FIELDS = frozenset(Content.__struct_fields__)
+_decode_input = exact_decoder(exact(str | list[Item]))
 
 
 def decode_turns(written: Raw, changes: Changes) -> list[Turn]:
     listed = _decode_input(written)
     if isinstance(listed, str):
         return [Turn("user", [Text(listed)])]
-    is_exact = bool(listed) and type(listed[0]) is _ExactItem
+    is_exact = bool(listed) and isinstance(listed[0], Item)
     items: list[Item] = listed if is_exact else msgspec.convert(listed, list[Item])
     turns: list[Turn] = []
     takes_more: Role | None = None  # the last turn's role, if the next item may join it

@@ -1,0 +1,75 @@
+"""A quicker way to read an agent's request, which is nearly all conversation and tools."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct, structs
+
+from synapass.core.errors import GatewayError
+from synapass.protocols.base import UNREADABLE
+from synapass.protocols.exact import exact, exact_decoder
+from synapass.protocols.nesting import limit_nesting
+from synapass.protocols.turn_list import TurnList
+
+Shape = TypeVar("Shape", bound=Struct)
+
+# These bound the memory that known tools take.
+_KNOWN_TOOLSETS = 32
+_LARGEST_KNOWN_TOOLSET = 256 << 10
+_MOST_KNOWN_VALUES = 10_000
+
+_decode = msgspec.json.Decoder().decode
+_split = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+def read_large_body(
+    body: bytes, shape: type[Shape], turns: TurnList
+) -> tuple[dict[str, Raw], Shape] | None:
+    """None for a body that is at fault, or that misled `turns`. Reading it whole tells which."""
+    try:
+        fields = turns.split(body) or _split(body)
+        apart = turns.field, "tools"
+        settings = {name: _decode(value) for name, value in fields.items() if name not in apart}
+        limit_nesting(settings)
+        checked = msgspec.convert(settings, shape)
+        if conversation := fields.get(turns.field):
+            setattr(checked, turns.field, _conversation_reader(shape, turns.field)(conversation))
+        if tools := fields.get("tools"):
+            setattr(checked, "tools", _read_tools(shape, tools))  # noqa: B010
+    except (*UNREADABLE, GatewayError):
+        return None
+    return fields, checked
+
+
+@cache
+def _type_of(shape: type[Struct], field: str) -> Any:
+    return next(one.type for one in structs.fields(shape) if one.name == field)
+
+
+def _read_field(shape: type[Struct], field: str, written: Raw | bytes) -> Any:
+    value = _decode(written)
+    limit_nesting({field: value})
+    return msgspec.convert(value, _type_of(shape, field))
+
+
+@cache
+def _conversation_reader(shape: type[Struct], field: str) -> Callable[[Raw], Any]:
+    return exact_decoder(exact(_type_of(shape, field)), partial(_read_field, shape, field))
+
+
+class _Toolset(bytes):
+    __hash__ = bytes.__len__  # hashing every byte would cost a third of what the cache saves
+
+
+def _read_tools(shape: type[Struct], written: Raw) -> Any:
+    """An agent declares the same tools at every turn, so they are checked only at its first."""
+    known = len(written) <= _LARGEST_KNOWN_TOOLSET and _known_tools(shape, _Toolset(written))
+    return known or _read_field(shape, "tools", written)
+
+
+@lru_cache(_KNOWN_TOOLSETS)
+def _known_tools(shape: type[Struct], written: _Toolset) -> Any:
+    is_small = sum(map(written.count, b",[{")) <= _MOST_KNOWN_VALUES
+    return is_small and _read_field(shape, "tools", written)

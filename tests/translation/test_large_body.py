@@ -1,0 +1,143 @@
+"""A large body is read a quicker way, and always to the same end as a small one."""
+
+import json
+from typing import Any
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from msgspec import Struct
+
+from synapass.core.errors import GatewayError
+from synapass.protocols import body as bodies
+from synapass.protocols.body import read_body
+from synapass.protocols.chat import CHAT
+from synapass.protocols.messages import MESSAGES
+from synapass.protocols.responses import RESPONSES
+from synapass.protocols.turn_list import TurnList
+
+TURNS = TurnList("messages", "role")
+LONG = {"role": "user", "content": 'é"role"}],' * 4000}
+LAST = {"content": [{"text": "}]"}], "role": "user"}
+OPENING = b'{"model":"a","messages":[%b,' % json.dumps(LONG).encode()
+# What may follow it, and mislead a guess.
+PIECES = [
+    *(b'{"role":"user"}', b'{"role":"user"}]', b'{"input":[{"role":1}]}', b'{"role":"\xff"}'),
+    *(b',"model":"b"', b',"messages":[{"role":"tool"}]', b',"x":{"messages":[{"role":2}]}'),
+    *(b',"\\u006dessages":0', b',"tools":[{"role":{}}]', b',"deep":' + b"[" * 200 + b"]" * 200),
+    *(b",", b"]", b"}", b" ", b'"'),
+]
+
+SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
+CALL_ID = "call_sm" + "0" * 22
+TURNS_AND_TOOLS = {
+    CHAT: {
+        "messages": [
+            {"role": "developer", "content": [{"type": "image_url", "image_url": {"url": "a:b"}}]},
+            {"role": "assistant", "tool_calls": [{"id": CALL_ID, "function": {"arguments": "{}"}}]},
+        ],
+        "tools": [{"type": "function", "function": {"name": "read", "parameters": SCHEMA}}],
+    },
+    MESSAGES: {
+        "messages": [
+            {"role": "assistant", "content": [{"type": "tool_use", "id": CALL_ID, "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "content": [{"text": "x"}]}]},
+        ],
+        "tools": [{"name": "read", "input_schema": SCHEMA}],
+    },
+    RESPONSES: {
+        "input": [
+            {"type": "item_reference", "id": "msg_1"},
+            {"type": "function_call", "call_id": CALL_ID, "arguments": "{}"},
+            {"role": "user", "content": [{"type": "input_image", "image_url": "a:b"}]},
+        ],
+        "tools": [{"type": "code_interpreter", "container": "cntr_1"}],
+    },
+}
+# Written as they are into a body, in place of a value.
+ODD_VALUES = [
+    *(b"null", b"0", b"1e999", b"1" * 30, b'""', b'"\xff"', b'"\\ud800"', b"[]", b"{}", b"[{}]"),
+    *(b"[" * depth + b"]" * depth for depth in (5, 6, *range(194, 201))),
+]
+
+
+class Shape(Struct):
+    model: str
+    messages: Any = None
+    tools: Any = None
+
+
+def read(body, turns):
+    try:
+        fields, checked = read_body(body, Shape, turns)
+    except GatewayError as error:
+        return error.message
+    return [(name, bytes(value)) for name, value in fields.items()], checked
+
+
+def outcome(protocol, body):
+    try:
+        return protocol.read(body)
+    except GatewayError as error:
+        return error.message, error.param
+
+
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for member in value if isinstance(value, list) else ():
+        yield from objects_in(member)
+
+
+@pytest.mark.parametrize("spelling", [{"separators": (",", ":")}, {}, {"indent": "\t"}])
+@pytest.mark.parametrize("after", [{}, {"tools": [{"parameters": {"a": [{}]}}], "n": 1.0}])
+def test_the_conversation_of_a_usual_body_is_found(spelling, after):
+    sent = {"model": "a", "messages": [LONG, LAST], **after}
+    body = json.dumps(sent, **spelling).encode()
+    fields = TurnList("messages", "role").split(body)
+    assert {name: json.loads(bytes(value)) for name, value in fields.items()} == sent
+    assert read(body, TURNS) == read(body, None)
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=4).map(b"".join), st.booleans())
+@example(b',"model":"b","tools":[{"role":{}}]', True)  # a second model must not hide in the slice
+@example(b',"messages":[{"role":"tool"}]', True)
+def test_a_guess_never_changes_the_outcome(rest, is_closed):
+    body = OPENING + (b'{"role":"user"}]' if is_closed else b"") + rest + b"}"
+    assert read(body, TURNS) == read(body, None)
+
+
+def test_an_array_of_that_name_elsewhere_is_not_taken_for_the_conversation():
+    body = json.dumps({"model": "a", "messages": 0, "x": {"messages": [LONG, LAST]}}).encode()
+    assert TURNS.split(body) is None
+
+
+@pytest.mark.parametrize("protocol", TURNS_AND_TOOLS, ids=lambda protocol: protocol.name)
+def test_any_value_anywhere_is_judged_as_in_a_small_body(protocol, monkeypatch):
+    sent = {"model": "a", "max_tokens": 9, **json.loads(json.dumps(TURNS_AND_TOOLS[protocol]))}
+    variants = [json.dumps(sent).encode()]
+    for place in list(objects_in(sent)):
+        for name in (*place, "name", "unknown"):
+            before = dict(place)
+            place[name] = "ODD"
+            variants += (json.dumps(sent).encode().replace(b'"ODD"', odd) for odd in ODD_VALUES)
+            place.clear()
+            place.update(before)
+    as_small = [outcome(protocol, body) for body in variants]
+    monkeypatch.setattr(bodies, "_LARGE_BODY", 0)
+    assert [outcome(protocol, body) for body in variants] == as_small
+    assert CALL_ID in as_small[0].references
+    assert any(isinstance(one, tuple) and "200 deep" in one[0] for one in as_small)
+
+
+def test_tools_of_the_same_length_are_not_taken_for_one_another():
+    def choosing(declared, chosen):
+        tools = [{"type": "function", "function": {"name": declared}}]
+        choice = {"type": "function", "function": {"name": chosen}}
+        sent = {"model": "a", "messages": [LONG], "tools": tools, "tool_choice": choice}
+        return outcome(CHAT, json.dumps(sent).encode())
+
+    assert "tools" in choosing("read", "read").summary.needs
+    assert "not in `tools`" in choosing("edit", "read")[0]
+    assert "tools" in choosing("read", "read").summary.needs
