@@ -7,7 +7,6 @@ the sink. It is only measured, for the estimate that stands if the final counts 
 from time import monotonic
 
 from aiohttp.base_protocol import BaseProtocol
-from msgspec import Struct
 
 from synapass.protocols.base import Gauge, Stream
 from synapass.protocols.sse import frame
@@ -22,33 +21,37 @@ SIZE_LINES = {
 _CR = ord("\r")
 
 
-class Bypass(Struct, gc=False):
-    client: BaseProtocol  # which is being sent HTTP chunks
-    gauge: Gauge | None = None
-    event: bytes = b""  # the name that the next frame is expected to have
-    lead: bytes = b"data: "  # and so what it has before its data
-    # What has gone by, for the flow to collect.
-    output_bytes: int = 0
-    latest: bytes = b""
-    used_at: float = 0  # on the monotonic clock
+class Bypass:
+    __slots__ = ("_client", "_event", "_gauge", "_lead", "latest", "output_bytes", "used_at")
+
+    def __init__(self, client: BaseProtocol) -> None:
+        """`client` is being sent HTTP chunks."""
+        self._client = client
+        self._gauge: Gauge | None = None
+        self._event = b""  # the name that the next frame is expected to have
+        self._lead = b"data: "  # and so what it has before its data
+        # What has gone by, for the flow to collect.
+        self.output_bytes = 0
+        self.latest = b""
+        self.used_at = 0.0  # on the monotonic clock
 
     def follow(self, stream: Stream) -> None:
         """Expect more frames like the stream's latest, if it can do without seeing them."""
-        self.gauge = stream.gauge
-        if self.event != stream.latest_event:
-            self.event = stream.latest_event
-            self.lead = frame(b"", self.event).removesuffix(b"\n\n")
+        self._gauge = stream.gauge
+        if self._event != stream.latest_event:
+            self._event = stream.latest_event
+            self._lead = frame(b"", self._event).removesuffix(b"\n\n")
 
     def takes(self, read: bytes) -> bool:
         """Send on what was read, if it is one HTTP chunk that holds one such frame."""
-        gauge, client = self.gauge, self.client
+        gauge, client = self._gauge, self._client
         if gauge is None or client._paused or client.transport is None:
             return False
-        size_line, _, rest = read.partition(self.lead)
+        size_line, _, rest = read.partition(self._lead)
         data, _, ending = rest.partition(b"\n")
         if size_line != SIZE_LINES.get(len(read)) or ending != b"\n\r\n" or _CR in data:
             return False
-        if not (data and (size := gauge(self.event, data))):
+        if not (data and (size := gauge(self._event, data))):
             return False
         try:
             client.transport.write(read)
