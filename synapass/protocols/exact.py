@@ -41,13 +41,18 @@ def exact(shape: Any) -> Any:
     if shape is Any:
         return _nested_at_most(_USUAL_DEPTH)
     if isinstance(shape, type) and issubclass(shape, Struct):
-        fields = [(one.name, exact(one.type), one.default) for one in structs.fields(shape)]
+        fields = [_exact_field(one) for one in structs.fields(shape)]
         return msgspec.defstruct(shape.__name__, fields, bases=(shape,), forbid_unknown_fields=True)
     if origin is Annotated:
         return Annotated[exact(members[0]), *members[1:]]
     if origin in (Union, UnionType):
         return reduce(operator.or_, map(exact, members))
     return origin[*map(exact, members)] if origin in (list, dict) else shape
+
+
+def _exact_field(field: structs.FieldInfo) -> tuple[str, Any, Any]:
+    settings = {"default": field.default, "default_factory": field.default_factory}
+    return field.name, exact(field.type), msgspec.field(name=field.encode_name, **settings)
 
 
 def _nested_at_most(depth: int) -> Any:

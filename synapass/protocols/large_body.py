@@ -15,7 +15,7 @@ from synapass.protocols.turn_list import TurnList
 
 Shape = TypeVar("Shape", bound=Struct)
 
-# These bound the memory that known tools take.
+# These bound the memory that known tools take, to about 75 MB for lists made to be costly.
 _KNOWN_TOOLSETS = 32
 _LARGEST_KNOWN_TOOLSET = 256 << 10
 _MOST_KNOWN_VALUES = 10_000
@@ -27,7 +27,10 @@ _split = msgspec.json.Decoder(dict[str, Raw]).decode
 def read_large_body(
     body: bytes, shape: type[Shape], turns: TurnList
 ) -> tuple[dict[str, Raw], Shape] | None:
-    """None for a body that is at fault, or that misled `turns`. Reading it whole tells which."""
+    """None for a body that is at fault, or that misled `turns`. Reading it whole tells which.
+
+    Of a top-level field that is written twice, only the last value is decoded, or sent on.
+    """
     try:
         fields = turns.split(body) or _split(body)
         apart = turns.field, "tools"
@@ -64,12 +67,16 @@ class _Toolset(bytes):
 
 
 def _read_tools(shape: type[Struct], written: Raw) -> Any:
-    """An agent declares the same tools at every turn, so they are checked only at its first."""
+    """An agent declares the same tools at every turn, so they are checked only at its first.
+
+    Requests share what this returns, so none may change it.
+    """
     known = len(written) <= _LARGEST_KNOWN_TOOLSET and _known_tools(shape, _Toolset(written))
     return known or _read_field(shape, "tools", written)
 
 
 @lru_cache(_KNOWN_TOOLSETS)
 def _known_tools(shape: type[Struct], written: _Toolset) -> Any:
+    """None if they are too many to keep. Counting is slow, so that answer is kept too."""
     is_small = sum(map(written.count, b",[{")) <= _MOST_KNOWN_VALUES
-    return is_small and _read_field(shape, "tools", written)
+    return _read_field(shape, "tools", written) if is_small else None

@@ -6,12 +6,14 @@ from typing import Any
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from msgspec import Struct
+from msgspec import Struct, field
 
 from synapass.core.errors import GatewayError
 from synapass.protocols import body as bodies
+from synapass.protocols import large_body
 from synapass.protocols.body import read_body
 from synapass.protocols.chat import CHAT
+from synapass.protocols.exact import exact, exact_decoder
 from synapass.protocols.messages import MESSAGES
 from synapass.protocols.responses import RESPONSES
 from synapass.protocols.turn_list import TurnList
@@ -54,6 +56,15 @@ TURNS_AND_TOOLS = {
         "tools": [{"type": "code_interpreter", "container": "cntr_1"}],
     },
 }
+# As Claude Code and Codex write them, and as the SDKs write an answer that is sent back.
+USUAL_TURNS = [
+    (MESSAGES, {"role": "system", "content": "x", "output_config": {"effort": "medium"}}),
+    (MESSAGES, {"role": "user", "content": [{"type": "document", "source": {}, "title": "x"}]}),
+    (CHAT, {"role": "assistant", "refusal": None, "audio": None, "function_call": None}),
+    (CHAT, {"role": "assistant", "tool_calls": [{"id": "a", "extra_content": {"google": {}}}]}),
+    (RESPONSES, {"type": "function_call", "status": "completed", "id": "fc_1", "caller": None}),
+    (RESPONSES, {"type": "web_search_call", "action": {"type": "search", "queries": ["x"]}}),
+]
 # Written as they are into a body, in place of a value.
 ODD_VALUES = [
     *(b"null", b"0", b"1e999", b"1" * 30, b'""', b'"\xff"', b'"\\ud800"', b"[]", b"{}", b"[{}]"),
@@ -141,3 +152,28 @@ def test_tools_of_the_same_length_are_not_taken_for_one_another():
     assert "tools" in choosing("read", "read").summary.needs
     assert "not in `tools`" in choosing("edit", "read")[0]
     assert "tools" in choosing("read", "read").summary.needs
+
+
+@pytest.mark.parametrize(("protocol", "turn"), USUAL_TURNS)
+def test_a_usual_conversation_is_decoded_only_once(protocol, turn, monkeypatch):
+    name = "input" if protocol is RESPONSES else "messages"
+    decoded_plainly, decode = [], large_body._decode
+    monkeypatch.setattr(
+        large_body, "_decode", lambda value: decoded_plainly.append(bytes(value)) or decode(value)
+    )
+    protocol.read(json.dumps({"model": "a", "max_tokens": 9, name: [LONG, turn]}).encode())
+    assert [value[:9] for value in decoded_plainly] == [b'"a"', b"9"]
+
+
+def test_a_value_that_a_later_one_replaces_is_never_passed_on():
+    rest = b'"n":1,"model":"a","messages":[%b]}' % json.dumps(LONG).encode()
+    assert read(b'{"n":"\xff",' + rest, TURNS) == read(b"{" + rest, None)
+
+
+def test_an_exact_type_keeps_the_defaults_and_names_of_its_fields():
+    class Turn(Struct):
+        is_async: bool = field(default=False, name="async")
+        parts: list[str] = []
+
+    turn = exact_decoder(exact(Turn))(b'{"async":true}')
+    assert (turn.is_async, turn.parts) == (True, [])

@@ -54,6 +54,7 @@ class _ToolCall(Struct, gc=False):
     function: _Function | None = None
     type: Any = None
     index: Any = None
+    extra_content: Any = None
 
 
 class _Message(Struct, gc=False):
@@ -64,6 +65,8 @@ class _Message(Struct, gc=False):
     name: Any = None
     refusal: Any = None
     annotations: Any = None
+    audio: Any = None
+    function_call: Any = None
     reasoning: Any = None
     reasoning_content: Any = None
     reasoning_details: Any = None

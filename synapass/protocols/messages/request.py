@@ -43,12 +43,14 @@ class _Block(Struct, gc=False):
     tool_use_id: Any = None
     is_error: Any = None
     thinking: Any = None
+    title: Any = None
     cache_control: Any = None
 
 
 class _Message(Struct, gc=False):
     role: Literal["user", "assistant", "system"]
     content: str | list[_Block] = ""
+    output_config: Any = None  # not looked at, but Claude Code has one in every conversation
 
 
 class _Thinking(Struct):
