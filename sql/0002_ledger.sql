@@ -42,7 +42,6 @@ CREATE TABLE request_counts (
 --   breakdown     tenant_id   name        detail
 --   tenant        tenant
 --   key           tenant      key id
---   policy        tenant      key id      the id of each policy that applied
 --   tag           tenant      name=value
 --   tenant_lane   tenant      provider    model
 --   lane                      provider    model
@@ -102,6 +101,19 @@ CREATE TABLE usage_totals (
 -- Keys are many, so a few of them must be found without reading every bucket whole.
 -- SQLite takes this index for a query that says LIKE too, and the primary key for one that says =.
 CREATE INDEX usage_totals_by_key ON usage_totals (name, grain, bucket) WHERE breakdown LIKE 'key';
+
+-- What a key's requests cost under each policy that applied to them. Only budgets ask, so this has
+-- nothing but cost, and no grain finer than a day.
+CREATE TABLE policy_costs (
+    tenant_id TEXT /* postgres: COLLATE "C" */ NOT NULL,
+    policy_id TEXT /* postgres: COLLATE "C" */ NOT NULL,
+    grain BIGINT NOT NULL,
+    bucket BIGINT NOT NULL,
+    key_id TEXT /* postgres: COLLATE "C" */ NOT NULL,
+    cost_micro BIGINT NOT NULL,
+    cost_pico BIGINT NOT NULL,
+    PRIMARY KEY (tenant_id, policy_id, grain, bucket, key_id)
+) /* sqlite: WITHOUT ROWID */;
 
 -- One row: retention has deleted the requests that started before this time.
 CREATE TABLE ledger_horizon (kept_since BIGINT NOT NULL);

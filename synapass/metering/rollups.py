@@ -8,10 +8,11 @@ import msgspec
 
 from synapass.core.clock import DAY, HOUR, MINUTE
 from synapass.core.records import Record
-from synapass.metering.sums import LONGEST_NAME, MEASURES, Sums, add_to, attribute
+from synapass.metering.sums import COST, LONGEST_NAME, MEASURES, Sums, add_to, attribute
 from synapass.store.database import Row, Transaction
 
 GRAINS = (MINUTE, HOUR, DAY, 8 * DAY)  # each divides the next, and the last divides FOREVER
+POLICY_GRAINS = GRAINS[GRAINS.index(DAY) :]  # a budget's period is whole days
 
 _KIND = ("tenant_id", "provider", "model", "requested_model", "outcome", "status", "error_code")
 _KIND_SEEN_AGAIN = (
@@ -20,6 +21,7 @@ _KIND_SEEN_AGAIN = (
 )
 _COUNTS_KEY = ("grain", "bucket", "kind")
 _USAGE_KEY = ("breakdown", "grain", "bucket", "tenant_id", "name", "detail")
+_POLICY_KEY = ("tenant_id", "policy_id", "grain", "bucket", "key_id")
 
 
 class Rollup:
@@ -64,15 +66,21 @@ class Rollup:
 
     async def write(self, transaction: Transaction) -> None:
         """Rows go in sorted, so that replicas lock them in one order and cannot deadlock."""
-        counts: dict[Row, int] = {}
+        counts: dict[Row, Sums] = {}
         usage: dict[Row, Sums] = {}
-        for grain in GRAINS:
-            for (minute, kind), count in self._counts.items():
-                key = (grain, minute - minute % grain, kind)
-                counts[key] = counts.get(key, 0) + count
-            for (minute, (breakdown, tenant, name, detail)), sums in self.usage.items():
-                bucket = minute - minute % grain
-                add_to(usage, (breakdown, grain, bucket, tenant, name, detail), sums)
+        policy_costs: dict[Row, Sums] = {}
+        for (minute, kind), count in self._counts.items():
+            for grain in GRAINS:
+                add_to(counts, (grain, minute - minute % grain, kind), [count])
+        for (minute, (breakdown, tenant, name, detail)), sums in self.usage.items():
+            if breakdown == "policy":
+                for grain in POLICY_GRAINS:
+                    bucket = minute - minute % grain
+                    add_to(policy_costs, (tenant, detail, grain, bucket, name), sums[COST])
+            else:
+                for grain in GRAINS:
+                    bucket = minute - minute % grain
+                    add_to(usage, (breakdown, grain, bucket, tenant, name, detail), sums)
 
         await transaction.insert(
             "request_kinds",
@@ -80,17 +88,17 @@ class Rollup:
             sorted(self._kinds.values()),
             _KIND_SEEN_AGAIN,
         )
-        count_rows = [(*key, counts[key]) for key in sorted(counts)]
-        await _increase(transaction, "request_counts", _COUNTS_KEY, ("requests",), count_rows)
-        usage_rows = [(*key, *usage[key]) for key in sorted(usage)]
-        await _increase(transaction, "usage_totals", _USAGE_KEY, MEASURES, usage_rows)
+        await _increase(transaction, "request_counts", _COUNTS_KEY, ("requests",), counts)
+        await _increase(transaction, "usage_totals", _USAGE_KEY, MEASURES, usage)
+        await _increase(transaction, "policy_costs", _POLICY_KEY, MEASURES[COST], policy_costs)
 
 
 async def _increase(
-    transaction: Transaction, table: str, key: Row, measures: Row, rows: list[Row]
+    transaction: Transaction, table: str, key: Row, measures: Row, amounts: dict[Row, Sums]
 ) -> None:
     sums = ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in measures)
     on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {sums}"
+    rows = [place + tuple(amounts[place]) for place in sorted(amounts)]
     await transaction.insert(table, (*key, *measures), rows, on_conflict)
 
 

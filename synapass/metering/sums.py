@@ -23,7 +23,8 @@ AMOUNTS = (
 )
 HISTOGRAM = tuple(f"within_{edge}ms" for edge in LATENCY_EDGES_MS)
 MEASURES = (*COUNTS, *AMOUNTS, "latency_ms", *HISTOGRAM)
-BREAKDOWNS = ("tenant", "key", "policy", "tag", "tenant_lane", "lane")
+COST = slice(MEASURES.index("cost_micro"), MEASURES.index("cost_pico") + 1)
+BREAKDOWNS = ("tenant", "key", "tag", "tenant_lane", "lane")  # and "policy", which keeps only COST
 PICO_PER_MICRO = 10**6
 LONGEST_NAME = 200  # PostgreSQL refuses an index entry of over 2,704 bytes
 

@@ -3,10 +3,11 @@
 import random
 from collections import Counter
 from contextlib import asynccontextmanager
+from itertools import combinations
 
 import pytest
 
-from synapass.core.clock import moment, now_ms
+from synapass.core.clock import DAY, FOREVER, moment, now_ms
 from synapass.core.records import Attempt
 from synapass.core.usage import Usage
 from synapass.metering import batches, reports, retention
@@ -96,11 +97,22 @@ async def test_totals_equal_the_records(database, records):
             for group, cost in SHARES[group_by](each):
                 costs[group] += cost
         assert {each["group"]: each["cost_usd"] * 10**12 for each in totals["groups"]} == costs
-        assert await reports.spent(database, query["tenant_id"], None, None, since, until) == sum(
-            each.cost for each in inside
+        assert await reports.spent(database, "acme", None, None, since, until) == sum(
+            each.cost for each in inside if each.tenant_id == "acme"
         )
-        assert await reports.spent(database, query["tenant_id"], "k1", "p", since, until) == sum(
-            each.cost for each in inside if each.key_id == "k1" and "p" in each.policy_ids
+
+
+@pytest.mark.parametrize("key", [None, "k1"])
+async def test_a_policys_costs_equal_the_records_and_outlive_them(database, records, key):
+    await retention.expire(database, MIDNIGHT + 5001)
+    days = [0, *(MIDNIGHT + day * DAY for day in (-19, -8, -1, 0, 1, 11, 30)), FOREVER]
+    for since, until in combinations(days, 2):
+        assert await reports.spent(database, "acme", key, "p", since, until) == sum(
+            each.cost
+            for each in records
+            if since <= each.started_at < until
+            and (each.tenant_id, each.key_id) == ("acme", key or each.key_id)
+            and "p" in each.policy_ids
         )
 
 

@@ -6,14 +6,15 @@ from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
-from synapass.core.clock import FOREVER, HOUR, MINUTE, ceiling, floor, now_ms
+from synapass.core.clock import DAY, FOREVER, HOUR, MINUTE, ceiling, floor, now_ms
 from synapass.core.money import usd
 from synapass.metering.reports.filters import Condition, Filters, of_kinds, read_span
 from synapass.metering.reports.rows import Charged
 from synapass.metering.reports.windows import LOG, Span, cheapest_cover, cover
 from synapass.metering.retention import kept_since
-from synapass.metering.rollups import GRAINS, Rollup
+from synapass.metering.rollups import GRAINS, POLICY_GRAINS, Rollup
 from synapass.metering.sums import (
+    COST,
     COUNTS,
     HISTOGRAM,
     LATENCY_EDGES_MS,
@@ -30,7 +31,6 @@ NOTHING: Sums = [0] * len(MEASURES)
 _COLUMNS: tuple[Column, ...] = ("tenant_id", "name", "detail")
 _RANKED_BY = ("cost_micro", "cost_pico", "requests", "failed_attempts")
 _MOST_SOUGHT_KEYS = 500  # by their index; for more, reading each bucket whole is as quick
-_COST = MEASURES.index("cost_micro")
 
 
 class Latency(Struct):
@@ -170,7 +170,26 @@ def usage_of_keys(key_ids: tuple[str, ...]) -> Condition:
 
 
 def cost_of(sums: Sums) -> int:
-    return sums[_COST] * PICO_PER_MICRO + sums[_COST + 1]
+    micro, pico = sums[COST]
+    return micro * PICO_PER_MICRO + pico
+
+
+async def cost_under_policy(
+    database: Database, tenant_id: str, key_id: str | None, policy_id: str, since: int, until: int
+) -> int:
+    """Picodollars, for a window of whole days."""
+    assert since % DAY == until % DAY == 0
+    where = Condition("tenant_id = ? AND policy_id = ?", (tenant_id, policy_id))
+    if key_id:
+        where &= Condition("key_id = ?", (key_id,))
+    spans = cover(since, until, POLICY_GRAINS)
+    parts = (
+        "SELECT SUM(cost_micro), SUM(cost_pico) FROM policy_costs"
+        f" WHERE {where.sql} AND {span.buckets_sql()}"
+        for span in spans
+    )
+    rows = await database.fetch(" UNION ALL ".join(parts), *where.args * len(spans))
+    return sum(micro * PICO_PER_MICRO + pico for micro, pico in rows if micro is not None)
 
 
 def total_fields(sums: Sums) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from synapass.metering.reports.totals import (
     Selection,
     Totals,
     cost_of,
+    cost_under_policy,
     total_fields,
 )
 from synapass.metering.reports.windows import Window
@@ -145,21 +146,22 @@ async def usage_series(database: Database, query: SeriesQuery) -> UsageSeries:
 
 async def spent(
     database: Database,
-    tenant_id: str | None,
+    tenant_id: str,
     key_id: str | None = None,
     policy_id: str | None = None,
     since: int = 0,
-    until: int | None = None,
+    until: int = FOREVER,
 ) -> int:
     """Picodollars, for the requests that started in the window. None leaves a limit out.
 
-    A policy counts every request that it applied to, whether or not it chose the route.
+    A policy counts every request that it applied to, whether or not it chose the route. Its
+    window must be whole days.
     """
-    selection = _select(tenant_id, {"key": key_id}, None)
     if policy_id is not None:
-        selection = Selection("policy", {**selection.values, "detail": policy_id})
-    period = await Period.read(database, tenant_id, since, FOREVER if until is None else until)
-    return sum(map(cost_of, (await period.add_up(selection)).values()))
+        return await cost_under_policy(database, tenant_id, key_id, policy_id, since, until)
+    period = await Period.read(database, tenant_id, since, until)
+    totals = await period.add_up(_select(tenant_id, {"key": key_id}, None))
+    return sum(map(cost_of, totals.values()))
 
 
 async def _by_group(
