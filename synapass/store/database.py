@@ -59,7 +59,10 @@ class Transaction(Queries):
     async def insert(
         self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
-        """Insert many rows with few statements. `on_conflict` is a whole ON CONFLICT clause."""
+        """Insert many rows with few statements, in order.
+
+        `on_conflict` is a whole ON CONFLICT clause. If it updates, no two rows may share a key.
+        """
 
     @abstractmethod
     async def run_script(self, sql: str) -> None:

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import asyncpg
+import msgspec
 
 from synapass.core.errors import StoreUnavailableError
 from synapass.core.ids import new_id
@@ -21,7 +22,6 @@ from synapass.store.database import (
     Listener,
     Row,
     Transaction,
-    marks,
     storable,
 )
 
@@ -164,12 +164,16 @@ class _Session(Transaction):
     async def insert(
         self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> None:
-        records = [storable(row) for row in rows]
-        if len(records) > 16 and not on_conflict:
+        if len(rows) > 16 and not on_conflict:
+            records = [storable(row) for row in rows]
             await self._call("copy_records_to_table", table, records=records, columns=columns)
-        elif records:
-            sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {marks(len(columns))}"
-            await self._call("executemany", _numbered(f"{sql} {on_conflict}"), records)
+        elif rows:
+            # With an array for each column, the server runs one statement and not one a row.
+            arrays = dict(zip(columns, zip(*rows, strict=True), strict=True))
+            places, args = zip(*(_array(table, *column) for column in arrays.items()), strict=True)
+            sql = f"INSERT INTO {table} ({', '.join(columns)})"
+            sql += f" SELECT * FROM unnest({', '.join(places)}) {on_conflict}"
+            await self._call("execute", _numbered(sql), *args)
 
     async def run_script(self, sql: str) -> None:
         await self._call("execute", sql)
@@ -183,6 +187,14 @@ class _Session(Transaction):
             if (getattr(error, "sqlstate", None) or "").startswith(_MISTAKES):
                 raise
             raise StoreUnavailableError() from error
+
+
+def _array(table: str, column: str, values: Row) -> tuple[str, object]:
+    """The placeholder and the argument for a column's values."""
+    if type(values[0]) is int:  # asyncpg inspects each element, and is far slower than this text
+        return "?::text::bigint[]", f"{{{msgspec.json.encode(values)[1:-1].decode()}}}"
+    # The second branch is never taken. It gives the argument the column's type.
+    return f"COALESCE(?, ARRAY[(NULL::{table}).{column}])", storable(values)
 
 
 @asynccontextmanager

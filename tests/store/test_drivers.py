@@ -40,6 +40,15 @@ async def test_rows_go_in_by_the_hundred_and_sum_to_an_integer(database):
     assert type(row[0]) is int
 
 
+@pytest.mark.parametrize("numbers", [(-(2**63), None, 2**63 - 1), (None, 1), (None,)])
+async def test_rows_that_may_conflict_arrive_unchanged(database, numbers):
+    rows = list(zip(["NULL", '{"a", \\}', ""], numbers, strict=False))
+    async with database.transaction() as transaction:
+        await transaction.run_script("CREATE TABLE scores (name TEXT, score BIGINT)")
+        await transaction.insert("scores", ["name", "score"], rows, "ON CONFLICT DO NOTHING")
+    assert set(await database.fetch("SELECT name, score FROM scores")) == set(rows)
+
+
 async def test_a_broken_key_undoes_the_whole_transaction(database):
     with pytest.raises(ConstraintError):
         async with database.transaction() as transaction:
