@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
+from unittest.mock import patch
 
 import msgspec
 
 from fuzz import seeds
 from synapass.core.catalogue import Lane
 from synapass.core.errors import GatewayError, UncarriableError, UpstreamError
+from synapass.protocols import body as bodies
 from synapass.protocols.base import UNREADABLE, Leg
 from synapass.protocols.completions import COMPLETIONS
 from synapass.protocols.embeddings import EMBEDDINGS
@@ -63,11 +65,27 @@ def _leg(request, lane):
     return Leg(request=request, lane=lane, max_output_tokens=ceiling)
 
 
+def _read(protocol, data):
+    """The request, or the message that refuses it."""
+    try:
+        return protocol.read(data)
+    except GatewayError as error:
+        return error.message
+
+
+def _repeats_a_field(data):
+    names = [name for name, _ in json.loads(data.decode("latin-1"), object_pairs_hook=list)]
+    return len(set(names)) < len(names)
+
+
 def check_request(protocols, lanes, data):
     for protocol in protocols:
-        try:
-            request = protocol.read(data)
-        except GatewayError:
+        request = _read(protocol, data)
+        with patch.object(bodies, "_LARGE_BODY", 0):  # no input is long enough to count as large
+            if _read(protocol, data) != request:
+                is_unreadable = str(request).startswith("the request body is not valid")
+                assert is_unreadable and _repeats_a_field(data), "a large body is read differently"
+        if isinstance(request, str):
             continue
         protocol.local_answer(request)
         for kind, lane in lanes:

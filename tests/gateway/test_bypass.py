@@ -1,6 +1,7 @@
 """Frames that go from socket to socket leave the client and the ledger as any other would."""
 
 import re
+from random import Random
 
 import pytest
 
@@ -8,7 +9,7 @@ from synapass.bypass import Bypass
 from tests.gateway.support import CHAT, STREAM, hung_up, standstill
 from tests.support.chat import chunk, streamed
 from tests.support.gateway import Answer
-from tests.support.provider import STALL, stream
+from tests.support.provider import STALL, Unframed, stream
 from tests.support.wire_answers import Script, render
 
 WORDS = [f"word{number} " for number in range(40)]
@@ -38,6 +39,31 @@ def without_ids(body):
     return re.sub(rb'req_\w+|"latency_ms":\d+|"trace_id":"\w+"|"created_at":\d+', b"", body)
 
 
+def oddly_spelt(frame, random):
+    spellings = (
+        frame.replace(b"\n", b"\r\n"),
+        frame.replace(b"data: ", b"data:"),
+        frame.replace(b",", b",\ndata: ", 1),
+        b": a comment\n" + frame,
+        b"event: other\n" + frame,
+        b"event: ping\n" + frame[frame.index(b"data: ") :] + frame,
+    )
+    return random.choice(spellings) if b"word" in frame and random.random() < 0.3 else frame
+
+
+def oddly_cut(frame, random):
+    """Steps that send a frame as one or two HTTP chunks, of which some take two reads."""
+
+    def halves(data):
+        line_ends = [found.end() for found in re.finditer(rb"\n", data)]
+        at = random.choice([random.randrange(len(data)), random.choice(line_ends or [0])])
+        return filter(None, (data[:at], data[at:])) if random.random() < 0.2 else [data]
+
+    for content in halves(frame):
+        for read in halves(b"%x\r\n%b\r\n" % (len(content), content)):
+            yield from (Unframed(read), 0, 0)
+
+
 @pytest.mark.parametrize("is_cut_short", [False, True])
 @pytest.mark.parametrize("protocol", REQUESTS)
 async def test_one_frame_to_a_read_equals_all_in_one(
@@ -56,6 +82,24 @@ async def test_one_frame_to_a_read_equals_all_in_one(
     assert outcomes[0] == outcomes[1]
     assert outcomes[0][1] == ("error" if is_cut_short else "success") and outcomes[0][2]
     assert len(taken) > 15
+
+
+@pytest.mark.parametrize("protocol", REQUESTS)
+async def test_odd_spellings_and_cuts_among_usual_frames_change_nothing(
+    serve, provider, taken, protocol
+):
+    gateway = await serve(provider.config(protocols=[protocol]))
+    random = Random(protocol)
+    first, *frames = frames_of(protocol, Script([], WORDS * 8, []))
+    frames = [oddly_spelt(frame, random) for frame in frames[:300]]  # so the ledger must estimate
+    reads = [step for frame in frames for step in oddly_cut(frame, random)]
+    outcomes = []
+    for steps in ([b"".join(frames)], reads):
+        provider.script(stream(first, *steps))
+        answer = await gateway.post(*REQUESTS[protocol])
+        outcomes.append((without_ids(answer.body), (await gateway.record())["completion_tokens"]))
+    assert outcomes[0] == outcomes[1]
+    assert len(taken) > 50
 
 
 async def test_what_took_the_bypass_is_billed_when_the_client_leaves(gateway, provider, taken):
