@@ -48,15 +48,11 @@ class Tap(ResponseHandler):
     def data_received(self, data: bytes) -> None:
         # Nearly every read is one whole chunk, which would leave the parser just as it is.
         if self._between_chunks and self.is_chunked:
-            if self._bypass is not None and self._bypass.takes(data):
-                return
-            size_line, consume = SIZE_LINES.get(len(data)), self._consume
-            if consume and size_line and data.startswith(size_line) and data.endswith(b"\r\n"):
-                try:
-                    if not consume(data[len(size_line) : -2]):
-                        self._stop()
-                except Exception as error:
-                    self._stop(error)
+            try:
+                if (self._bypass is not None and self._bypass.takes(data)) or self._takes(data):
+                    return
+            except Exception as error:
+                self._stop(error)
                 return
         super().data_received(data)
         if data:  # aiohttp calls this with nothing in order to resume its parser
@@ -73,6 +69,15 @@ class Tap(ResponseHandler):
         if self._payload and not self._payload.is_eof() and not self._payload.exception():
             self._payload.set_exception(exc)
         super().set_exception(exc, *cause)
+
+    def _takes(self, read: bytes) -> bool:
+        """Pass on what was read, if it is one whole chunk."""
+        size_line, consume = SIZE_LINES.get(len(read)), self._consume
+        if not (consume and size_line and read.startswith(size_line) and read.endswith(b"\r\n")):
+            return False
+        if not consume(read[len(size_line) : -2]):
+            self._stop()
+        return True
 
     def _pass_on_parsed(self) -> None:
         try:
@@ -140,6 +145,7 @@ async def works() -> bool:
             await tap.pass_on(body, consume, None)
             loop.call_soon(arrive, b"1\r\ne\r\n", b"0\r\n\r\n")
             await tap.pass_on(body, consume, None)
-        return seen == [b"a", b"z", b"c", b"stop", b"d", b"e"] and body.at_eof()
+        is_whole = seen == [b"a", b"z", b"c", b"stop", b"d", b"e"] and body.at_eof()
+        return is_whole and tap._paused is False  # which a bypass reads, of its client
     except Exception:
         return False
