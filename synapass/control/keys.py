@@ -176,17 +176,17 @@ class Keyring:
 
     async def _read(self, secret: str) -> _Held:
         now = time.time()
-        key = await KEYS.find(self._database, "digest", digest(secret))
-        if key is None:
+        found = await KEYS.find_with_owner(
+            self._database, "digest", digest(secret), TENANTS, "tenant_id"
+        )
+        if found is None:
             raise _refused()
+        key, tenant = found
         if key.spec.revoked_at is not None:
             raise _refused("has been revoked")
         expires_at = math.inf if key.spec.expires_at is None else key.spec.expires_at / 1000
         if now >= expires_at:
             raise _refused("has expired")
-        tenant = await TENANTS.find(self._database, "id", key.spec.tenant_id)
-        if tenant is None:
-            raise _refused()
         if tenant.spec.status != "active":
             raise GatewayError(Code.PERMISSION_ERROR, "this key's tenant is disabled")
         caller = _same_as_before(structs.astuple(caller_of(key, tenant)))

@@ -14,6 +14,7 @@ from synapass.core.ids import new_id
 from synapass.store.database import Queries, Row, Transaction
 
 Spec = TypeVar("Spec", bound=Struct)
+Owner = TypeVar("Owner", bound=Struct)
 
 ManagedBy = Literal["bootstrap", "api"]
 # Where a row came from. `retired` is a row whose source no longer has it.
@@ -22,6 +23,8 @@ Source = Literal["api", "file", "environment", "demo", "discovery", "gateway", "
 LAST = 2**31  # the ordinal of a row that has no place in a file
 _ORDER = "ordinal, id"
 _BOOKKEEPING = ("id", "managed_by", "source", "ordinal", "version", "created_at", "updated_at")
+_READ = ("spec", *_BOOKKEEPING)
+_WITH_OWNER = ", ".join(f"{table}.{column}" for table in ("own", "owner") for column in _READ)
 
 
 class Entry(Struct, Generic[Spec], frozen=True, gc=False):
@@ -45,8 +48,8 @@ class Table(Generic[Spec]):
         self.columns = columns
         self._id_prefix = id_prefix
         self._decode = msgspec.json.Decoder(spec, dec_hook=decode_custom).decode
-        self._all_columns = (*columns, "spec", *_BOOKKEEPING)
-        self._select = f"SELECT spec, {', '.join(_BOOKKEEPING)} FROM {name}"
+        self._all_columns = (*columns, *_READ)
+        self._select = f"SELECT {', '.join(_READ)} FROM {name}"
 
     def new(self, spec: Spec, source: Source = "api", ordinal: int = LAST) -> Entry[Spec]:
         """An entry that is not stored yet."""
@@ -90,6 +93,17 @@ class Table(Generic[Spec]):
     async def find(self, queries: Queries, column: str, value: str) -> Entry[Spec] | None:
         """The entry with this value in a unique column."""
         return next(iter(await self.select(queries, f"{column} = ?", value)), None)
+
+    async def find_with_owner(
+        self, queries: Queries, column: str, value: str, owners: "Table[Owner]", reference: str
+    ) -> tuple[Entry[Spec], Entry[Owner]] | None:
+        """As `find`, with the entry whose id is in the `reference` column, in one round trip."""
+        row = await queries.fetch_one(
+            f"SELECT {_WITH_OWNER} FROM {self.name} AS own"
+            f" JOIN {owners.name} AS owner ON owner.id = own.{reference} WHERE own.{column} = ?",
+            value,
+        )
+        return (self._entry(row[: len(_READ)]), owners._entry(row[len(_READ) :])) if row else None
 
     async def insert(self, transaction: Transaction, entries: Sequence[Entry[Spec]]) -> None:
         if entries:
