@@ -1,9 +1,9 @@
 """Work that goes on in the background, through outages, until its owner closes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
@@ -12,6 +12,9 @@ from synapass.store.database import Database
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
+
+_SLICE = 250
 _PAUSE_SECONDS = 0.005  # lets another process's writer have a turn
 
 
@@ -30,6 +33,13 @@ async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
+
+
+async def in_slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    """For long work on the event loop: requests have a turn between the slices."""
+    for start in range(0, len(items), _SLICE):
+        yield items[start : start + _SLICE]
+        await asyncio.sleep(0)
 
 
 async def stop(tasks: Iterable[asyncio.Task[Any] | None]) -> None:

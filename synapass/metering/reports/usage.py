@@ -20,6 +20,7 @@ from synapass.metering.reports.totals import (
 )
 from synapass.metering.reports.windows import Window
 from synapass.metering.sums import Sums
+from synapass.store import chores
 from synapass.store.database import Database
 
 GroupBy = Literal["tenant", "key", "provider", "model", "tag"]
@@ -101,7 +102,8 @@ async def usage_summary(database: Database, query: SummaryQuery) -> UsageSummary
         group_by=query.group_by,
         groups=[
             GroupTotals(**total_fields(totals.get((0, name), NOTHING)), group=name)
-            for name in ranked[: query.limit]
+            async for names in chores.in_slices(ranked[: query.limit])
+            for name in names
         ],
         total_groups=len(ranked),
     )
