@@ -1,6 +1,7 @@
 """The control plane of a large installation, over HTTP: reports, writes, and what size costs."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -12,7 +13,7 @@ import aiohttp
 from msgspec import structs
 from yarl import URL
 
-from bench import console, ledger_rows, postgres, provider
+from bench import console, ledger_rows, load, postgres, provider
 from bench.gateways import SYNAPASS, Gateway
 from bench.load import API_KEY
 from bench.server import StartError
@@ -28,6 +29,7 @@ from synapass.store.database import Database
 from synapass.store.opening import open_database
 
 _KEYS, _PROVIDERS, _MODELS = 10_000, 20, 2_000
+_ACTIVE_KEYS = 2_000
 _REPORT_MS, _WRITE_MS = 200, 100
 _CPU_RATIO = 1.1  # unchanged, within what two runs of the same thing differ by
 
@@ -41,6 +43,7 @@ class Results:
     pages: Timings
     writes: Timings
     cpu: list[float]  # seconds a request: in an empty installation, and in the large one
+    cpu_by_keys: list[float]  # from one key, and from many in turn
 
 
 async def run(options: Options, report: Report) -> None:
@@ -75,18 +78,43 @@ async def _measure(options: Options, title: str) -> Results:
             gateway = dataclasses.replace(SYNAPASS, port=port, variables=variables)
             server = await stack.enter_async_context(gateway.start(home, options.gateway_core))
             trials.append(Trial(workload, "chat", exchange, gateway, server))
-        for trial in trials:
-            await trial.warm_up(upstream, options.seconds)
-        for _ in range(options.rounds):
-            for trial in trials:
-                await trial.run_round(upstream, options.seconds)
-        admin = Admin(await stack.enter_async_context(aiohttp.ClientSession()), gateway)
+        cpu = await _cpu_in_turns(trials, upstream, options)
+        session = await stack.enter_async_context(aiohttp.ClientSession())
+        by_keys = await _with_one_key_and_many(trials[0], session)
+        cpu_by_keys = await _cpu_in_turns(by_keys, upstream, options)
+        admin = Admin(session, gateway)
         reports = await _time_reports(admin, options)
         pages = await console.time_pages(gateway.port, options.rounds)
         writes = await _time_writes(admin, options.rounds)
-    return Results(
-        fill_seconds, reports, pages, writes, [trial.cpu_per_request for trial in trials]
-    )
+    return Results(fill_seconds, reports, pages, writes, cpu, cpu_by_keys)
+
+
+async def _cpu_in_turns(
+    trials: list[Trial], upstream: provider.Provider, options: Options
+) -> list[float]:
+    for trial in trials:
+        await trial.warm_up(upstream, options.seconds)
+    for trial in trials * options.rounds:
+        await trial.run_round(upstream, options.seconds)
+    return [trial.cpu_per_request for trial in trials]
+
+
+async def _with_one_key_and_many(trial: Trial, session: aiohttp.ClientSession) -> list[Trial]:
+    """The keys are new, their tenants have a budget each, and every key has been used once."""
+    assert trial.gateway
+    admin, tenants, keys = Admin(session, trial.gateway), [], []
+    for number in range(ledger_rows.TENANTS):
+        tenant = await admin.send("POST", "tenants", {"slug": f"t{number}", "name": f"T{number}"})
+        tenants.append(tenant["id"])
+        budget = {"name": "month", "period": "monthly", "limit_usd": 10**8}
+        await admin.send("PUT", "budgets", budget | {"tenant_id": tenant["id"]})
+    for number in range(_ACTIVE_KEYS):
+        key = {"tenant_id": tenants[number % len(tenants)], "name": f"Key {number}"}
+        keys.append((await admin.send("POST", "keys", key))["plaintext"])
+    one, many = (dataclasses.replace(trial.exchange, keys=tuple(some)) for some in (keys[:1], keys))
+    async with load.connect(many, trial.gateway.port, 8) as client:
+        load.verify(many, await client.keep_busy(math.inf, len(keys), connections=8))
+    return [dataclasses.replace(trial, exchange=each, rounds=[]) for each in (one, many)]
 
 
 async def _fill(url: str | None, data_dir: Path, rows: int) -> None:
@@ -221,6 +249,7 @@ def _print(options: Options, report: Report, title: str, results: Results) -> No
     reports, writes = results.reports, results.writes
     slowest = {name.partition(":")[0]: name for name in sorted(reports, key=reports.__getitem__)}
     empty, large = results.cpu
+    one_key, many_keys = results.cpu_by_keys
     report.table(
         f"The control plane on {title}",
         f"With {options.rows:,} requests in the ledger, which took {results.fill_seconds:.0f} s to"
@@ -232,6 +261,8 @@ def _print(options: Options, report: Report, title: str, results: Results) -> No
             *([name, f"{took:.0f} ms"] for name, took in writes.items()),
             ["CPU of a 1 KB call", f"{large * 1e6:.0f} µs"],
             ["The same in an empty installation", f"{empty * 1e6:.0f} µs"],
+            ["There, from one key under a budget", f"{one_key * 1e6:.0f} µs"],
+            [f"There, from {_ACTIVE_KEYS:,} such keys in turn", f"{many_keys * 1e6:.0f} µs"],
         ],
     )
     report.target(f"Slowest report, {title}", max(reports.values()), _REPORT_MS, "ms")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from time import perf_counter
 from typing import cast
 
@@ -87,13 +88,14 @@ class Client:
     """Sends one exchange's request over connections that are already open."""
 
     def __init__(self, exchange: Exchange, port: int, connections: list[_Connection]) -> None:
-        head = (
+        heads = (
             f"POST {exchange.path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n"
-            f"Authorization: Bearer {API_KEY}\r\nAnthropic-Version: 2023-06-01\r\n"
+            f"Authorization: Bearer {key}\r\nAnthropic-Version: 2023-06-01\r\n"
             "Accept: application/json\r\nUser-Agent: bench\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(exchange.body)}\r\n\r\n"
+            for key in exchange.keys or [API_KEY]
         )
-        self._request = head.encode() + exchange.body
+        self._requests = cycle([head.encode() + exchange.body for head in heads])
         self._connections = connections
 
     async def keep_busy(self, seconds: float, most: int, connections: int) -> list[Reply]:
@@ -103,7 +105,7 @@ class Client:
 
         async def work(connection: _Connection) -> None:
             for _ in tickets:
-                replies.append(await connection.send(self._request))
+                replies.append(await connection.send(next(self._requests)))
                 if perf_counter() > deadline:
                     break
 
@@ -114,7 +116,7 @@ class Client:
     async def one_each(self, stagger: float = _STAGGER) -> list[Reply]:
         async def work(position: int, connection: _Connection) -> Reply:
             await asyncio.sleep(position * stagger)
-            return await connection.send(self._request)
+            return await connection.send(next(self._requests))
 
         async with asyncio.timeout(_PATIENCE):
             return await asyncio.gather(*(work(*pair) for pair in enumerate(self._connections)))

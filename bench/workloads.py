@@ -29,6 +29,7 @@ class Exchange:
     answer: bytes | Frames
     read: Callable[[bytes], object]
     expected: object
+    keys: tuple[str, ...] = ()  # used in turn, in place of the admin key
 
 
 @dataclass(frozen=True)
