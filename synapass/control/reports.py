@@ -14,6 +14,7 @@ from synapass.control.resources import KEYS, TENANTS, recast
 from synapass.metering import reports
 from synapass.metering.reports.usage import GroupBy, GroupSeries, GroupTotals
 from synapass.metering.reports.windows import Window
+from synapass.store import chores
 from synapass.store.database import Database, marks
 
 Query = TypeVar("Query", bound=Window)
@@ -72,7 +73,11 @@ async def usage_summary(
     """Add up requests, tokens and cost."""
     summary = await reports.usage_summary(control.database, await _ready(control, actor, query))
     names = await _names(control.database, query.group_by, [one.group for one in summary.groups])
-    groups = [recast(one, NamedTotals, name=names.get(one.group)) for one in summary.groups]
+    groups = [
+        recast(one, NamedTotals, name=names.get(one.group))
+        async for some in chores.in_slices(summary.groups)
+        for one in some
+    ]
     return recast(summary, NamedUsageSummary, groups=groups)
 
 
@@ -121,8 +126,11 @@ async def _names(
     if not groups or group_by not in ("tenant", "key"):
         return {group: group for group in groups}
     table = TENANTS if group_by == "tenant" else KEYS
-    entries = await table.select(database, f"id IN {marks(len(groups))}", *groups)
-    return {entry.id: entry.spec.name for entry in entries}
+    return {
+        entry.id: entry.spec.name
+        async for ids in chores.in_slices(groups)
+        for entry in await table.select(database, f"id IN {marks(len(ids))}", *ids)
+    }
 
 
 async def _count(database: Database, table: str, column: str, tenant_id: str | None) -> int:
