@@ -35,13 +35,15 @@ def exact_decoder(shape: Any, otherwise: _Read = _decode) -> _Read:
 def exact(shape: Any) -> Any:
     """`shape` without unknown fields, which the decoder would skip unread, or unbounded depth.
 
-    JSON that fits it is therefore good UTF-8, and well within the limit on nesting.
+    JSON that fits it is therefore good UTF-8, and well within the limit on nesting. A struct's
+    `usual_extras` name the fields that clients often send and the gateway does not look at.
     """
     origin, members = get_origin(shape), get_args(shape)
     if shape is Any:
         return _nested_at_most(_USUAL_DEPTH)
     if isinstance(shape, type) and issubclass(shape, Struct):
         fields = [_exact_field(one) for one in structs.fields(shape)]
+        fields += [(name, exact(Any), None) for name in getattr(shape, "usual_extras", ())]
         return msgspec.defstruct(shape.__name__, fields, bases=(shape,), forbid_unknown_fields=True)
     if origin is Annotated:
         return Annotated[exact(members[0]), *members[1:]]

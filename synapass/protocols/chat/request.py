@@ -30,7 +30,6 @@ _MEDIA: dict[str, Capability] = {
 _FORMATS: dict[str, Capability] = {"json_object": "json_mode", "json_schema": "json_schema"}
 
 
-# A field of type `Any` is not looked at. Naming the usual ones lets `large_body` read them quickly.
 class _Part(Struct, gc=False):
     type: str
     text: str | None = None
@@ -40,21 +39,21 @@ class _Part(Struct, gc=False):
     audio_url: dict[str, Any] | str | None = None
     file: dict[str, Any] | None = None
     document_url: str | None = None
-    cache_control: Any = None
-    prompt_cache_breakpoint: Any = None
+
+    usual_extras = ("cache_control", "prompt_cache_breakpoint")
 
 
 class _Function(Struct, gc=False):
     arguments: str | dict[str, Any] | None = None
-    name: Any = None
+
+    usual_extras = ("name",)
 
 
 class _ToolCall(Struct, gc=False):
     id: str | None = None
     function: _Function | None = None
-    type: Any = None
-    index: Any = None
-    extra_content: Any = None
+
+    usual_extras = ("type", "index", "extra_content")
 
 
 class _Message(Struct, gc=False):
@@ -62,14 +61,11 @@ class _Message(Struct, gc=False):
     content: str | list[_Part] | None = None
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
-    name: Any = None
-    refusal: Any = None
-    annotations: Any = None
-    audio: Any = None
-    function_call: Any = None
-    reasoning: Any = None
-    reasoning_content: Any = None
-    reasoning_details: Any = None
+
+    usual_extras = (
+        *("name", "refusal", "annotations", "audio", "function_call"),
+        *("reasoning", "reasoning_content", "reasoning_details"),
+    )
 
 
 class _Typed(Struct, gc=False):

@@ -36,21 +36,18 @@ class _Block(Struct, gc=False):
     signature: Any = None
     data: Any = None
     tool: _ChangedTool | None = None
-    # Not looked at. Naming the usual ones lets `large_body` read them quickly.
-    name: Any = None
-    input: Any = None
-    caller: Any = None
-    tool_use_id: Any = None
-    is_error: Any = None
-    thinking: Any = None
-    title: Any = None
-    cache_control: Any = None
+
+    usual_extras = (
+        *("name", "input", "caller", "tool_use_id", "is_error"),
+        *("thinking", "title", "file_id", "cache_control"),
+    )
 
 
 class _Message(Struct, gc=False):
     role: Literal["user", "assistant", "system"]
     content: str | list[_Block] = ""
-    output_config: Any = None  # not looked at, but Claude Code has one in every conversation
+
+    usual_extras = ("output_config",)  # Claude Code has one in every conversation
 
 
 class _Thinking(Struct):

@@ -5,7 +5,7 @@ for them all.
 """
 
 import secrets
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -43,7 +43,8 @@ class Content(Struct, gc=False):
     audio_url: str | None = None
     input_audio: dict[str, str] | None = None
     prompt_cache_breakpoint: dict[str, str] | None = None
-    logprobs: Any = None  # of an earlier answer, which no model reads
+
+    usual_extras = ("logprobs",)  # of an earlier answer, which no model reads
 
 
 class Item(Struct, gc=False):
@@ -64,7 +65,8 @@ class Item(Struct, gc=False):
     output_format: str | None = None
     tools: list[dict[str, Any]] | dict[str, Any] | None = None  # an update has an object
     execution: str | None = None
-    status: Any = None  # of how an earlier answer was made, which no model reads
+
+    usual_extras: ClassVar[tuple[str, ...]] = ("status",)  # which no model reads
 
     @property
     def kind(self) -> str:

@@ -68,9 +68,8 @@ class _Tool(ResponsesTool, gc=False):
 class _Item(Item, gc=False):
     container_id: Any = None
     environment: Any = None
-    # Not looked at. Naming the usual ones lets `large_body` read them quickly.
-    action: Any = None
-    caller: Any = None
+
+    usual_extras = (*Item.usual_extras, "action", "caller")
 
 
 class _Body(Struct, gc=False):

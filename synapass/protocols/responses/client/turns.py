@@ -27,8 +27,8 @@ from synapass.protocols.responses.items import Content, Item, citations
 from synapass.protocols.tools import custom_arguments
 from synapass.protocols.unread import report_unread
 
-_ITEM_FIELDS = frozenset(Item.__struct_fields__) - {"phase"}
-_CONTENT_FIELDS = frozenset(Content.__struct_fields__)
+_ITEM_FIELDS = frozenset(Item.__struct_fields__ + Item.usual_extras) - {"phase"}
+_CONTENT_FIELDS = frozenset(Content.__struct_fields__ + Content.usual_extras)
 _decode_input = exact_decoder(exact(str | list[Item]))
 
 
