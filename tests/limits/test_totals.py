@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+import time
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from synapass.core.policy import Budget
@@ -12,8 +14,8 @@ from synapass.metering.ledger import Ledger
 from synapass.store.opening import open_database
 from synapass.store.sqlite import SQLite
 from tests.ledger.records import record, store
-from tests.support.admin import mint, tenant_id
-from tests.support.budgets import DIME, config, set_budget, standing
+from tests.support.admin import Admin, mint, tenant_id
+from tests.support.budgets import DIME, config, in_turn, set_budget, standing
 from tests.support.gateway import eventually
 
 CENT = 10**10
@@ -46,6 +48,36 @@ async def test_cold_counters_never_read_the_log(gateways, provider, monkeypatch)
     assert any("usage_totals" in sql for sql in statements)
     [of_the_log] = [sql for sql in statements if re.search(r"FROM requests\b", sql)]
     assert of_the_log.startswith("SELECT MAX(started_at)")  # retention, looking for old requests
+
+
+async def test_a_policys_budgets_are_exact_after_a_restart_and_a_keys_deletion(
+    gateways, provider, database_url, monkeypatch
+):
+    environ, real_clock = {"SYNAPASS_DATABASE_URL": database_url}, time.time_ns
+    gateway = await gateways.start(config(provider), environ)
+    admin = Admin(gateway)
+    policy_id = (await admin.named("policies", "usual"))["id"]
+    (kept, secret), (deleted, other) = [await mint(gateway, name) for name in "ab"]
+    for day in (1, 16, 18):  # a month begins, then a week, then a day
+        midnight = int(datetime(2099, 3, day, tzinfo=UTC).timestamp())
+        for second in (midnight - 60, midnight):
+            ahead = second * 10**9 - real_clock()
+            monkeypatch.setattr(time, "time_ns", lambda ahead=ahead: real_clock() + ahead)
+            for key in (secret, other):
+                assert await in_turn(gateway, 1, key=key) == [200]
+    per_key = {"daily": 0.1, "weekly": 0.3, "monthly": 0.5, "total": 0.6}
+    for period, limit in per_key.items():
+        scope = {"period": period, "policy_id": policy_id}
+        await set_budget(gateway, 9, name=period, **scope)
+        await set_budget(gateway, limit, name=f"key {period}", api_key_id=kept, **scope)
+    await admin(f"DELETE keys/{deleted}")
+    await gateway.aclose()
+
+    gateway = await gateways.start(config(provider), environ)
+    for period, spent in per_key.items():
+        assert await standing(gateway, period) == (2 * spent, 0)
+        assert await standing(gateway, f"key {period}") == (spent, 0)
+    assert await in_turn(gateway, 1, key=secret) == [402]
 
 
 async def test_an_alert_is_raised_once_across_replicas_and_restarts(
