@@ -11,5 +11,5 @@ def unmapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 def header_lines(headers: Collection[tuple[str, str]]) -> str | None:
     """None if a name or a value holds a line break, which would start a header of its own."""
-    lines = "\r\n".join([*map(": ".join, headers), ""])
+    lines = "".join([f"{name}: {value}\r\n" for name, value in headers])
     return lines if lines.count("\n") == lines.count("\r") == len(headers) else None
