@@ -7,14 +7,11 @@ import msgspec
 from msgspec import Meta, Raw
 
 from synapass.core.codec import convert
-from synapass.core.errors import Code, GatewayError, invalid
+from synapass.core.errors import invalid
+from synapass.protocols.json_limits import limit_nesting, limit_values, too_deep
 from synapass.protocols.large_body import Shape, read_large_body
-from synapass.protocols.nesting import limit_nesting, too_deep
 from synapass.protocols.turn_list import TurnList
 
-# Two bytes of JSON can make an object of sixty, so the body's size alone does not bound memory.
-MAX_VALUES = 1_000_000
-_WINDOW = 32 << 10
 _LARGE_BODY = 24_000  # bytes
 
 # Instructions to the gateway, which no provider sees.
@@ -25,9 +22,6 @@ TokenCount = Annotated[int, Meta(ge=0, lt=2**31)]
 
 _decode = msgspec.json.Decoder().decode
 _split = msgspec.json.Decoder(dict[str, Raw]).decode
-_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
-# Every part is possessive, so matching takes no memory.
-_TOO_MANY = re.compile(rb'(?:(?:[^",\[{]++|%b)*+[,\[{]){%d}+' % (_STRING, MAX_VALUES + 1), re.S)
 _LONE_SURROGATE = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.I)
 
 
@@ -38,7 +32,7 @@ def read_body(
 
     `shape` names the fields that the caller wants checked. It ignores all others.
     """
-    _limit_values(body)
+    limit_values(body)
     if turns and len(body) >= _LARGE_BODY and (read := read_large_body(body, shape, turns)):
         fields, checked = read
     else:
@@ -58,7 +52,7 @@ def text_size(characters: int, json_bytes: int) -> int:
 
 
 def decode_json(body: bytes) -> Any:
-    _limit_values(body)
+    limit_values(body)
     return _decode_whole(body)
 
 
@@ -73,22 +67,6 @@ def _decode_whole(body: bytes) -> Any:
         raise too_deep(None) from None
     limit_nesting(value)
     return value
-
-
-def _limit_values(body: bytes) -> None:
-    if len(body) > 2 * MAX_VALUES and _marks(body) > MAX_VALUES and _TOO_MANY.match(body):
-        message = f"the request body holds more than {MAX_VALUES} JSON values"
-        raise GatewayError(Code.REQUEST_TOO_LARGE, message)
-
-
-def _marks(body: bytes) -> int:
-    """How many bytes may start a value. Base64 has none, which `find` sees sooner than `count`."""
-    return sum(
-        body.count(mark, start, start + _WINDOW)
-        for start in range(0, len(body), _WINDOW)
-        for mark in b",[{"
-        if body.find(mark, start, start + _WINDOW) >= 0
-    )
 
 
 def _diagnosis(body: bytes, error: msgspec.DecodeError) -> str:

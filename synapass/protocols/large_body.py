@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, structs
 from synapass.core.errors import GatewayError
 from synapass.protocols.base import UNREADABLE
 from synapass.protocols.exact import exact, exact_decoder
-from synapass.protocols.nesting import limit_nesting
+from synapass.protocols.json_limits import count_marks, limit_nesting
 from synapass.protocols.turn_list import TurnList
 
 Shape = TypeVar("Shape", bound=Struct)
@@ -78,5 +78,5 @@ def _read_tools(shape: type[Struct], written: Raw) -> Any:
 @lru_cache(_KNOWN_TOOLSETS)
 def _known_tools(shape: type[Struct], written: _Toolset) -> Any:
     """None if they are too many to keep. Counting is slow, so that answer is kept too."""
-    is_small = sum(map(written.count, b",[{")) <= _MOST_KNOWN_VALUES
+    is_small = count_marks(written) <= _MOST_KNOWN_VALUES
     return _read_field(shape, "tools", written) if is_small else None

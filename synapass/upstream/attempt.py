@@ -21,7 +21,7 @@ from synapass.core.usage import NO_USAGE, Usage, estimate_tokens
 from synapass.pipeline import Call, Reply
 from synapass.plugin import HttpRequest
 from synapass.protocols.base import UNREADABLE, Leg
-from synapass.protocols.body import MAX_VALUES
+from synapass.protocols.json_limits import MAX_VALUES
 from synapass.store.memos import Memos
 from synapass.upstream.client import Client, Response
 from synapass.upstream.flow import Deadline, UpstreamFlow, timed_out

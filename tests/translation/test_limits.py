@@ -3,7 +3,8 @@
 import pytest
 
 from synapass.core.errors import GatewayError
-from synapass.protocols.body import MAX_VALUES, decode_json
+from synapass.protocols.body import decode_json
+from synapass.protocols.json_limits import MAX_VALUES
 from tests.support.provider import answer
 
 
